@@ -65,7 +65,8 @@ e2e: build ## Run the end-to-end tests, or those that match FILTER=name
 e2e-kind: build ## Test the image, the chart and config/default on kind; needs Docker and kind
 	$(WITH_TOOLS) e2e/kind/run.sh $(IMAGE_FROM) --test-threads $(THREADS) $(FILTER)
 
-test-versions: ## Run the end-to-end tests on the older RabbitMQ and Kubernetes versions
+test-versions: ## Run the end-to-end tests on the other RabbitMQ and Kubernetes versions
+	env -u E2E_STACK RABBITMQ_VERSION=4.3 $(MAKE) e2e
 	env -u E2E_STACK RABBITMQ_VERSION=4.1.3 $(MAKE) e2e
 	env -u E2E_STACK RABBITMQ_VERSION=3.13.7 KUBERNETES_VERSION=1.30.3 $(MAKE) e2e
 
@@ -76,5 +77,7 @@ bench: ## Measure release builds; SECTIONS='single bulk fleet crowd flow plugin'
 	cargo build --workspace --locked --release --bins --example bench
 	@$(WITH_STACK) $(dir $(BUILT))release/examples/bench $(SECTIONS)
 
-chaos: build ## Count lost messages while servers are killed; FLAGS='--seed 2 --messages 5000'
-	@$(WITH_STACK) $(BUILT)/examples/chaos $(FLAGS)
+chaos: build ## Count lost messages under faults, on RabbitMQ 4.2 and 4.3; FLAGS='--seed 2 --messages 5000'
+	@for version in $(or $(RABBITMQ_VERSION),4.2.5 4.3); do \
+		RABBITMQ_VERSION=$$version $(WITH_STACK) $(BUILT)/examples/chaos $(FLAGS); \
+	done

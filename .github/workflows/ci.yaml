@@ -22,7 +22,11 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        target: [test, test-versions]
+        command:
+          - make test
+          - RABBITMQ_VERSION=4.3 make e2e
+          - RABBITMQ_VERSION=4.1.3 make e2e
+          - RABBITMQ_VERSION=3.13.7 KUBERNETES_VERSION=1.30.3 make e2e
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     steps:
@@ -30,7 +34,7 @@ jobs:
         with:
           persist-credentials: false
       - uses: ./.github/actions/rust
-      - run: make ${{ matrix.target }}
+      - run: ${{ matrix.command }}
 
   kind:
     runs-on: ubuntu-24.04 # comes with Docker and kind
