@@ -9,6 +9,7 @@ mod adoption;
 mod delays;
 mod hazards;
 mod leftovers;
+mod matcher;
 mod names;
 mod objects;
 mod ownership;

@@ -2,11 +2,11 @@
 
 use std::collections::HashMap;
 
-use fancy_regex::Regex;
 use serde::Deserialize;
 
+use super::matcher::Matcher;
 use super::{Binding, Claim, Destination, Exchange, Policy, QueueState, Version};
-use crate::api::{QueueType, rules};
+use crate::api::QueueType;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ExchangeState {
@@ -135,29 +135,5 @@ impl Snapshot {
         let named = self.operator_policies.iter().find(|matcher| Some(&matcher.policy.name) == reported);
         let matcher = named.or_else(|| self.operator_policies.iter().find(|matcher| matcher.matches(queue, type_)));
         matcher.map(|matcher| &matcher.policy)
-    }
-}
-
-/// Predicts which queues the broker applies a policy to.
-#[derive(Debug)]
-struct Matcher {
-    policy: Policy,
-    /// `None` for PCRE that cannot be read here, which leaves the broker's own report.
-    pattern: Option<Regex>,
-}
-
-impl Matcher {
-    fn ranked(policies: impl Iterator<Item = Policy>) -> Vec<Self> {
-        let mut all: Vec<_> =
-            policies.map(|policy| Self { pattern: Regex::new(&policy.pattern).ok(), policy }).collect();
-        all.sort_by(|a, b| b.policy.rank().total_cmp(&a.policy.rank()));
-        all
-    }
-
-    fn matches(&self, queue: &str, type_: QueueType) -> bool {
-        let Policy { apply_to, definition, .. } = &self.policy;
-        (apply_to == "all" || apply_to == "queues" || *apply_to == format!("{type_}_queues"))
-            && self.pattern.as_ref().is_some_and(|pattern| pattern.is_match(queue).unwrap_or(true))
-            && rules::unsupported_keys(type_).iter().all(|key| definition.get(key).is_none())
     }
 }
