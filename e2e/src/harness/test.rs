@@ -33,6 +33,7 @@ pub struct TestOptions {
     broker: Option<BrokerAccess>,
     vhost: Option<String>,
     stopped: bool,
+    resync: bool,
 }
 
 impl TestOptions {
@@ -58,6 +59,12 @@ impl TestOptions {
         self
     }
 
+    /// Has the operator resync every 2 s. For tests that wait for it to notice something on the broker.
+    pub fn resync(mut self) -> Self {
+        self.resync = true;
+        self
+    }
+
     pub async fn start(self) -> Test {
         let cluster = self.cluster.unwrap_or_else(|| Stack::from_env().cluster);
         let broker = self.broker.unwrap_or_else(|| Stack::from_env().broker);
@@ -78,6 +85,9 @@ impl TestOptions {
         namespaces.create(&PostParams::default(), &object).await.expect("a namespace");
         test.vhost.create().await;
         test.secret("rabbitmq", &[]).await;
+        if let Some(operator) = test.operator.as_ref().filter(|_| self.resync) {
+            operator.resync_often();
+        }
         if let Some(operator) = test.operator.as_ref().filter(|_| !self.stopped) {
             operator.start(&[]).await;
         }

@@ -14,6 +14,7 @@ pub struct Operator(Arc<Replica>);
 struct Replica {
     process: Mutex<Option<Arc<Process>>>,
     env: Mutex<Vec<(String, String)>>,
+    resync_interval: Mutex<&'static str>,
     kubeconfig: PathBuf,
     namespace: Option<String>,
     port: Port,
@@ -26,6 +27,7 @@ impl Operator {
         Self(Arc::new(Replica {
             process: Mutex::default(),
             env: Mutex::default(),
+            resync_interval: Mutex::new("2s"),
             kubeconfig: kubeconfig.to_owned(),
             namespace: namespace.map(str::to_owned),
             port: Port::reserve(),
@@ -36,6 +38,11 @@ impl Operator {
     /// Sets an environment variable for every later start.
     pub fn set_env(&self, name: &str, value: &str) {
         self.0.env.lock().unwrap().push((name.into(), value.into()));
+    }
+
+    /// Has every later start resync every 2 s, unless its flags say otherwise.
+    pub fn resync_often(&self) {
+        *self.0.resync_interval.lock().unwrap() = "2s";
     }
 
     /// Kills it if it runs, starts it with these extra flags, and waits for `/readyz`.
@@ -56,7 +63,7 @@ impl Operator {
             command.args(["--namespace", namespace]);
         }
         if !flags.iter().any(|f| f.starts_with("--resync-interval")) {
-            command.arg("--resync-interval=2s");
+            command.args(["--resync-interval", &self.0.resync_interval.lock().unwrap()]);
         }
         let process = Arc::new(Process::spawn(command.args(flags), &self.log_path()));
         *self.0.process.lock().unwrap() = Some(process.clone());
