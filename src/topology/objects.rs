@@ -14,6 +14,9 @@ const MARK_KEY: &str = "retrytopology";
 const X_MATCH: &str = "x-match";
 pub(super) const ALTERNATE_EXCHANGE: &str = "alternate-exchange";
 pub(super) const DEAD_LETTER_EXCHANGE: &str = "dead-letter-exchange";
+pub(super) const DEAD_LETTER_STRATEGY: &str = "dead-letter-strategy";
+pub(super) const DELIVERY_LIMIT: &str = "delivery-limit";
+pub(super) const OVERFLOW: &str = "overflow";
 pub(super) const MESSAGE_TTL: &str = "message-ttl";
 
 /// Arguments, or a policy's keys. A sorted list, since a map of two entries would take five times the memory.

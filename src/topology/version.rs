@@ -10,6 +10,11 @@ pub struct Version(pub u32, pub u32, pub u32);
 impl Version {
     /// Earlier brokers can take a retry for a dead-letter loop, and drop it.
     pub const OLDEST: Self = Self(3, 13, 3);
+    /// From here on a quorum queue has a delivery limit even if nobody sets one.
+    pub const DEFAULT_DELIVERY_LIMIT: Self = Self(4, 0, 0);
+    /// From here on `basic.nack` and a consumer timeout do not count against the delivery limit, a classic queue has no
+    /// consumer timeout, and a quorum queue can delay a message that is put back.
+    pub const UNCOUNTED_NACKS: Self = Self(4, 3, 0);
     /// From here on a nack that requeues can be slowed down. Earlier brokers refuse the keys.
     pub const DELAYED_RETRY: Self = Self(4, 3, 1);
     /// Without these the broker writes no `x-last-death-*` headers, or misjudges loops.
