@@ -50,7 +50,30 @@ pub(super) fn of_queue(managed: &ManagedQueue, topology: &Topology, snapshot: &S
             )))
         }));
     }
+    problems.extend(undecided(managed, topology, snapshot));
     problems
+}
+
+/// A policy that would do harm if it matched, where neither its pattern nor the broker tells us whether it does.
+fn undecided(managed: &ManagedQueue, topology: &Topology, snapshot: &Snapshot) -> Option<Problem> {
+    let name = &managed.queue.name;
+    // A queue that is under our policy shows that no higher one matches. It shows nothing about a tie.
+    let is_under_ours = snapshot.queue(name).is_some_and(|queue| queue.policy.as_ref() == Some(&managed.policy.name));
+    let may_win = |rival: &&Policy| !is_under_ours || rival.rank() == managed.policy.rank();
+    let is_harmful =
+        |policy: &&Policy| policy.definition.iter().any(|(key, value)| harm(managed, topology, key, value).is_some());
+    let (kind, policy, way_out) = match snapshot.possible_rivals_for(name, managed.type_).find(may_win) {
+        Some(rival) => ("Policy", rival, format!("lower its priority below {}", Policy::PRIORITY)),
+        None => {
+            let harmful = snapshot.possible_operator_policies_for(name, managed.type_).into_iter().find(is_harmful)?;
+            ("Operator policy", harmful, "delete it".into())
+        }
+    };
+    Some(Reason::PolicyOverridden.because(format!(
+        "{kind} {:?} may override ours on queue {name:?}: its pattern, with those before it, is too complex for the \
+         operator to tell. Write it as a plain prefix, such as ^team\\., or {way_out}.",
+        policy.name
+    )))
 }
 
 fn outranking<'a>(managed: &ManagedQueue, snapshot: &'a Snapshot) -> Option<&'a Policy> {

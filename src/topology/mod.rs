@@ -14,6 +14,7 @@ mod names;
 mod objects;
 mod ownership;
 mod passages;
+mod pattern;
 mod plan;
 mod queue_state;
 mod render;

@@ -43,8 +43,8 @@ pub struct Snapshot {
     /// Indexes into `bindings`, which is itself sorted by source.
     by_destination: Vec<usize>,
     claims: Vec<Claim>,
-    rivals: Vec<Matcher>,
-    operator_policies: Vec<Matcher>,
+    rivals: Matcher,
+    operator_policies: Matcher,
 }
 
 impl Snapshot {
@@ -126,14 +126,26 @@ impl Snapshot {
 
     /// Policies that match the queue at our priority or above, highest first.
     pub(super) fn rivals_for<'a>(&'a self, queue: &str, type_: QueueType) -> impl Iterator<Item = &'a Policy> {
-        self.rivals.iter().filter(move |rival| rival.matches(queue, type_)).map(|rival| &rival.policy)
+        self.rivals.matching(queue, type_)
+    }
+
+    /// Policies at our priority or above whose patterns are beyond us, highest first.
+    pub(super) fn possible_rivals_for<'a>(&'a self, queue: &str, type_: QueueType) -> impl Iterator<Item = &'a Policy> {
+        self.rivals.undecided(queue, type_)
     }
 
     /// Only recent brokers report a queue's operator policy, and only once the queue exists.
     pub(super) fn operator_policy_for(&self, queue: &str, type_: QueueType) -> Option<&Policy> {
         let reported = self.queue(queue).and_then(|state| state.operator_policy.as_ref());
-        let named = self.operator_policies.iter().find(|matcher| Some(&matcher.policy.name) == reported);
-        let matcher = named.or_else(|| self.operator_policies.iter().find(|matcher| matcher.matches(queue, type_)));
-        matcher.map(|matcher| &matcher.policy)
+        let named = reported.and_then(|name| self.operator_policies.named(name));
+        named.or_else(|| self.operator_policies.matching(queue, type_).next())
+    }
+
+    /// Operator policies whose patterns are beyond us, unless the broker reports which one the queue is under.
+    pub(super) fn possible_operator_policies_for(&self, queue: &str, type_: QueueType) -> Vec<&Policy> {
+        let is_reported = self.queue(queue).is_some_and(|state| {
+            state.operator_policy.is_some() || (state.is_running() && self.version >= Version::LISTS_OPERATOR_POLICY)
+        });
+        if is_reported { Vec::new() } else { self.operator_policies.undecided(queue, type_).collect() }
     }
 }
