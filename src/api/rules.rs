@@ -18,11 +18,24 @@ pub const MAX_QUEUE_NAME: usize = MAX_PARKING_NAME - ".wait.32".len();
 pub const MAX_UNROUTABLE_NAME: usize = MAX_PARKING_NAME - ".unroutable".len();
 pub const OBJECT_NAME: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
 
+// Sizes in memory, by `parsed_size`. CEL cannot measure them.
+pub const MAX_SPEC_SIZE: usize = 2 << 20;
+pub(super) const MAX_STATUS_SIZE: usize = 64 << 10;
+/// What a spec or a connection takes beyond this comes out of its namespace's allowance.
+pub(super) const ORDINARY_SIZE: usize = 16 << 10;
+pub(super) const NAMESPACE_ALLOWANCE: usize = 8 << 20;
+pub(super) const MAX_FINALIZERS: usize = 64;
+pub(super) const MAX_RECONCILE_AT: usize = 256;
+
 // The API server skips CEL once a schema limit fails, so these sit above the real limits, where
 // they bound CEL's cost and still let its better message through.
 pub(super) const SCHEMA_NAME: usize = 1_024;
 pub(super) const SCHEMA_RETRIES: usize = 256;
 
+pub const SPEC_TOO_LARGE: &str =
+    "would take more than 2 MiB of memory; use fewer headers and arguments, each a string, a whole number or a boolean";
+pub(super) const NAMESPACE_FULL: &str = "the large specs of this namespace would take more than 8 MiB of memory; give this one fewer bindings and headers, or shrink another and then set this one's annotation retrytopology.dev/reconcile-at";
+pub(super) const TOO_MANY_FINALIZERS: &str = "at most 64 are allowed; remove some";
 pub const DURATION_FORMAT: &str =
     "write whole, non-negative numbers with units, largest first, such as 500ms, 30s, 1m30s, 2h or 1d";
 pub const DURATION_LIMIT: &str = "must be at most 365d";

@@ -56,9 +56,19 @@ pub struct RetryTopologySpec {
     /// Leave the broker alone: no changes, no repairs, and no removal on deletion. Retries go on.
     #[serde(default)]
     pub suspend: bool,
+    // Not a field of the resource. Where it is set, most of the spec was left out to save memory.
+    #[serde(skip)]
+    pub refusal: Option<Refusal>,
 }
 
-fn root_vhost() -> String {
+/// A limit on size that a stored resource is past. `validate` reports it, so nothing is built from such a spec.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Refusal {
+    pub field: &'static str,
+    pub message: &'static str,
+}
+
+pub(super) fn root_vhost() -> String {
     "/".into()
 }
 

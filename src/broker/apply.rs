@@ -9,6 +9,10 @@ use crate::topology::{Binding, Destination, Policy, Step};
 
 impl Broker {
     pub async fn apply(&self, step: &Step) -> Result<(), BrokerError> {
+        self.turns.take(1, self.carry_out(step)).await
+    }
+
+    async fn carry_out(&self, step: &Step) -> Result<(), BrokerError> {
         let vhost = self.vhost.as_str();
         match step {
             Step::PutPolicy(policy) => self.put(step, "policies", &policy.name, policy).await,
@@ -39,7 +43,7 @@ impl Broker {
     }
 
     async fn expect_empty(&self, queue: &str) -> Result<(), BrokerError> {
-        self.head(queue).await?.map_or(Ok(()), |_| Err(BrokerError::NotEmpty(queue.into())))
+        self.look(queue).await?.map_or(Ok(()), |_| Err(BrokerError::NotEmpty(queue.into())))
     }
 
     async fn put(&self, step: &Step, kind: &str, name: &str, body: &impl Serialize) -> Result<(), BrokerError> {

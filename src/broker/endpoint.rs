@@ -60,26 +60,44 @@ impl Endpoint {
         if self.url.scheme() == "https" { self.tls.config() } else { Ok(tls::trusting_nothing()) }
     }
 
-    /// Equal for endpoints that can share a client and what it reads.
+    /// Equal for endpoints that can share what they read.
     pub fn fingerprint(&self) -> Vec<u8> {
+        digest([&self.route_fingerprint(), self.username.as_bytes(), self.password.expose_secret().as_bytes()])
+    }
+
+    /// Equal for endpoints that can share a connection, whoever they log in as.
+    pub(super) fn route_fingerprint(&self) -> Vec<u8> {
+        let tunnel = self.tunnel.unwrap_or_default().to_be_bytes();
+        digest(self.route().into_iter().map(str::as_bytes).chain([&tunnel[..]]))
+    }
+
+    /// The bytes that it holds.
+    pub fn size(&self) -> usize {
+        let amqp_uri = self.amqp_uri.as_ref().map_or("", ExposeSecret::expose_secret);
+        self.route().into_iter().chain([&self.username, self.password.expose_secret(), amqp_uri]).map(str::len).sum()
+    }
+
+    fn route(&self) -> [&str; 6] {
         let TlsParts { ca, extends_system_roots, certificate, key } = &self.tls;
         let parts = [
             Some(self.url.as_str()),
-            Some(&self.username),
-            Some(self.password.expose_secret()),
             self.server_name.as_deref(),
             ca.as_deref(),
             extends_system_roots.then_some("system"),
             certificate.as_deref(),
             key.as_ref().map(ExposeSecret::expose_secret),
         ];
-        let mut digest = Context::new(&SHA256);
-        for part in parts.map(Option::unwrap_or_default) {
-            digest.update(&part.len().to_be_bytes());
-            digest.update(part.as_bytes());
-        }
-        digest.finish().as_ref().to_vec()
+        parts.map(Option::unwrap_or_default)
     }
+}
+
+fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
+    let mut digest = Context::new(&SHA256);
+    for part in parts {
+        digest.update(&part.len().to_be_bytes());
+        digest.update(part);
+    }
+    digest.finish().as_ref().to_vec()
 }
 
 fn management_url(text: &str) -> Result<Url, String> {

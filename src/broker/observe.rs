@@ -2,15 +2,12 @@
 
 use std::collections::HashMap;
 
-use reqwest::{Method, header::CONNECTION};
-use serde::{Deserialize, de::DeserializeOwned};
+use reqwest::Method;
+use serde::Deserialize;
 
-use super::{
-    Broker, BrokerError,
-    client::{LIST_REPLY, SMALL_REPLY},
-};
+use super::{Broker, BrokerError, client::LIST_REPLY, lists::Room, replies::Reply};
 use crate::{
-    api::{Problem, Reason},
+    api::{Problem, Reason, one_line},
     topology::{Listing, QueueState, Snapshot, Version},
 };
 
@@ -20,6 +17,8 @@ const LIVE_QUEUES: &str = "disable_stats=true&enable_queue_totals=true&columns=n
                            arguments,policy,operator_policy,state,leader,messages,messages_ready,messages_unacknowledged";
 const QUEUE_STATISTICS: &str = "columns=name,consumers,messages_dlx";
 const EXCHANGES: &str = "disable_stats=true&columns=name,type,durable,auto_delete,internal,arguments,policy";
+/// The same words for every list, so that the status does not depend on which one fails first.
+const READ: &str = "read the vhost";
 
 /// What holds for the whole broker, which is known to be one that we support.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -31,20 +30,25 @@ pub struct Facts {
 impl Broker {
     /// `known` spares the check of feature flags, which cannot be switched off again.
     pub async fn facts(&self, known: Option<&Facts>) -> Result<Facts, Problem> {
+        self.turns.take(1, self.read_facts(known)).await
+    }
+
+    async fn read_facts(&self, known: Option<&Facts>) -> Result<Facts, Problem> {
         #[derive(Deserialize)]
         struct Overview {
             rabbitmq_version: String,
             cluster_name: String,
         }
         let request = self.request(Method::GET, &["overview"], "disable_stats=true");
-        let overview: Overview =
-            self.json("read the overview", request, SMALL_REPLY).await.map_err(|error| match error {
-                BrokerError::NotFound(_) => self.not_the_api("404 Not Found"),
-                other => other.into(),
-            })?;
+        let overview: Overview = self.json("read the overview", request).await.map_err(|error| match error {
+            BrokerError::NotFound(_) => self.endpoint.not_the_api("404 Not Found"),
+            other => other.into(),
+        })?;
         let version = Version::parse(&overview.rabbitmq_version);
-        let shown = version.map_or_else(|| self.quote(&overview.rabbitmq_version), |version| version.to_string());
-        let facts = Facts { version: Version::supported(&shown)?, cluster_name: overview.cluster_name };
+        let shown =
+            version.map_or_else(|| self.endpoint.quote(&overview.rabbitmq_version), |version| version.to_string());
+        let facts =
+            Facts { version: Version::supported(&shown)?, cluster_name: one_line(&overview.cluster_name, 1_024) };
         if known != Some(&facts) && facts.version < Version::FLAGS_REQUIRED {
             self.check_feature_flags(facts.version).await?;
         }
@@ -58,7 +62,7 @@ impl Broker {
             state: String,
         }
         let request = self.request(Method::GET, &["feature-flags"], "");
-        let flags: Vec<Flag> = self.json("list the feature flags", request, SMALL_REPLY).await?;
+        let flags: Vec<Flag> = self.json("list the feature flags", request).await?;
         match flags.iter().find(|flag| Version::FEATURE_FLAGS.contains(&flag.name.as_str()) && flag.state != "enabled")
         {
             None => Ok(()),
@@ -71,26 +75,29 @@ impl Broker {
 
     /// Five reads, and a sixth `with_statistics`, which adds consumer counts where the broker has them.
     pub async fn observe(&self, version: Version, with_statistics: bool) -> Result<Snapshot, Problem> {
-        let statistics = async {
-            // Nothing is taken for granted without statistics, so their failure need not stop the rest.
-            let read = if with_statistics { self.list("queues", QUEUE_STATISTICS).await.ok() } else { None };
-            Ok::<Vec<QueueState>, Problem>(read.unwrap_or_default())
+        // Nothing is taken for granted without statistics, so their failure need not stop the rest.
+        let statistics =
+            async { Ok(if with_statistics { self.list("queues", QUEUE_STATISTICS).await.ok() } else { None }) };
+        let lists = async {
+            tokio::try_join!(
+                self.list("queues", LIVE_QUEUES),
+                self.list("exchanges", EXCHANGES),
+                self.list("bindings", ""),
+                self.list("policies", ""),
+                self.list("operator-policies", ""),
+                statistics,
+            )
         };
-        let (mut queues, exchanges, bindings, policies, operator_policies, statistics): (
-            Vec<QueueState>,
-            _,
-            _,
-            _,
-            _,
-            _,
-        ) = tokio::try_join!(
-            self.list("queues", LIVE_QUEUES),
-            self.list("exchanges", EXCHANGES),
-            self.list("bindings", ""),
-            self.list("policies", ""),
-            self.list("operator-policies", ""),
-            statistics,
-        )?;
+        let (queues, exchanges, bindings, policies, operator_policies, statistics) = self.turns.take(6, lists).await?;
+
+        // Parsed only once all are here. Until then they count as replies, which a server that stalls cannot pile up.
+        let room = &mut Room::default();
+        let mut queues: Vec<QueueState> = self.items(READ, queues, room)?;
+        let (exchanges, bindings) = (self.items(READ, exchanges, room)?, self.items(READ, bindings, room)?);
+        let (policies, operator_policies) =
+            (self.items(READ, policies, room)?, self.items(READ, operator_policies, room)?);
+        let statistics: Vec<QueueState> =
+            statistics.and_then(|list| self.items(READ, list, room).ok()).unwrap_or_default();
         let statistics: HashMap<&str, &QueueState> =
             statistics.iter().map(|queue| (queue.name.as_str(), queue)).collect();
         for queue in &mut queues {
@@ -101,11 +108,9 @@ impl Broker {
         Ok(Snapshot::new(version, Listing { queues, exchanges, bindings, policies, operator_policies }))
     }
 
-    async fn list<T: DeserializeOwned>(&self, kind: &str, query: &str) -> Result<Vec<T>, Problem> {
-        // A connection that has read a long list keeps a buffer of up to 400 KiB for as long as it is pooled.
-        let request = self.request(Method::GET, &[kind, &self.vhost], query).header(CONNECTION, "close");
-        // The same words for every list, so that the status does not depend on which one fails first.
-        self.json("read the vhost", request, LIST_REPLY).await.map_err(|error| match error {
+    async fn list(&self, kind: &str, query: &str) -> Result<Reply<'static>, Problem> {
+        let request = self.request(Method::GET, &[kind, &self.vhost], query);
+        self.send(READ, request, LIST_REPLY).await.map_err(|error| match error {
             BrokerError::NotFound(_) => Reason::VhostNotFound.because(format!(
                 "Waiting for vhost {:?} at {}. Create it, and give the user permissions on it.",
                 self.vhost, self.endpoint.url

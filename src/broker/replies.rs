@@ -1,9 +1,16 @@
-//! Memory for the replies that are being read.
+//! Memory for the replies that are being read, or that wait to be parsed.
 //!
-//! It is bounded however many servers send endless ones, and no reader waits for another: when it runs out, the
-//! longest reply is dropped. Taking turns would let a server that stalls hold up every other.
+//! It is bounded however many servers send endless ones, and no reader waits for another: when it runs out, the server
+//! that takes the most loses its longest reply. Waiting would let a server that stalls hold up every other.
 
 use std::{collections::BTreeMap, sync::Mutex};
+
+use tokio::sync::oneshot;
+
+/// For all replies together, and so for any one.
+pub(super) const MAX_UNPARSED: usize = 32 << 20;
+/// A connection's own buffer grows with the reply, up to about this.
+const CONNECTION_BUFFER: usize = 512 << 10;
 
 pub(super) struct Replies {
     capacity: usize,
@@ -11,28 +18,50 @@ pub(super) struct Replies {
 }
 
 struct State {
-    bodies: BTreeMap<u64, Vec<u8>>,
-    bytes: usize,
+    bodies: BTreeMap<u64, Body>,
+    used: usize,
     begun: u64,
+}
+
+struct Body {
+    server: String,
+    bytes: Vec<u8>,
+    /// Dropping it tells the reader.
+    _kept: oneshot::Sender<()>,
+}
+
+impl Body {
+    fn cost(&self) -> usize {
+        self.bytes.len() + self.bytes.len().min(CONNECTION_BUFFER)
+    }
 }
 
 impl State {
     fn remove(&mut self, id: u64) -> Option<Vec<u8>> {
-        self.bodies.remove(&id).inspect(|body| self.bytes -= body.len())
+        self.bodies.remove(&id).inspect(|body| self.used -= body.cost()).map(|body| body.bytes)
+    }
+
+    fn next_to_drop(&self) -> Option<u64> {
+        let mut by_server = BTreeMap::<&str, usize>::new();
+        for body in self.bodies.values() {
+            *by_server.entry(&body.server).or_default() += body.cost();
+        }
+        self.bodies.iter().max_by_key(|(_, body)| (by_server[body.server.as_str()], body.cost())).map(|(id, _)| *id)
     }
 }
 
 impl Replies {
     pub const fn new(capacity: usize) -> Self {
-        Self { capacity, state: Mutex::new(State { bodies: BTreeMap::new(), bytes: 0, begun: 0 }) }
+        Self { capacity, state: Mutex::new(State { bodies: BTreeMap::new(), used: 0, begun: 0 }) }
     }
 
-    pub fn begin(&self) -> Reply<'_> {
+    pub fn begin(&self, server: String) -> Reply<'_> {
+        let (_kept, dropped) = oneshot::channel();
         let mut state = self.state.lock().unwrap();
         state.begun += 1;
         let id = state.begun;
-        state.bodies.insert(id, Vec::new());
-        Reply { replies: self, id }
+        state.bodies.insert(id, Body { server, bytes: Vec::new(), _kept });
+        Reply { replies: self, id, dropped }
     }
 }
 
@@ -40,19 +69,26 @@ impl Replies {
 pub(super) struct Reply<'a> {
     replies: &'a Replies,
     id: u64,
+    dropped: oneshot::Receiver<()>,
 }
 
 impl Reply<'_> {
     /// Returns the length so far.
     pub fn append(&self, chunk: &[u8]) -> Option<usize> {
-        let mut state = self.replies.state.lock().unwrap();
-        state.bodies.get_mut(&self.id)?.extend_from_slice(chunk);
-        state.bytes += chunk.len();
-        while state.bytes > self.replies.capacity {
-            let (&longest, _) = state.bodies.iter().max_by_key(|(_, body)| body.len())?;
-            state.remove(longest);
+        let state = &mut *self.replies.state.lock().unwrap();
+        let body = state.bodies.get_mut(&self.id)?;
+        state.used -= body.cost();
+        body.bytes.extend_from_slice(chunk);
+        state.used += body.cost();
+        while state.used > self.replies.capacity {
+            state.remove(state.next_to_drop()?);
         }
-        state.bodies.get(&self.id).map(Vec::len)
+        state.bodies.get(&self.id).map(|body| body.bytes.len())
+    }
+
+    /// Waits for `more` only while the reply is kept, so that a stalled connection is closed along with it.
+    pub async fn wait_for<T>(&mut self, more: impl Future<Output = T>) -> Option<T> {
+        tokio::select! { more = more => Some(more), _ = &mut self.dropped => None }
     }
 
     pub fn take(&self) -> Option<Vec<u8>> {
@@ -70,23 +106,37 @@ impl Drop for Reply<'_> {
 mod tests {
     use super::*;
 
-    #[test]
-    fn the_longest_reply_makes_room_even_while_it_is_stalled() {
-        let replies = Replies::new(10);
-        let [longest, long, short] = [(); 3].map(|()| replies.begin());
+    /// Short replies cost twice their length.
+    fn room_for(bytes: usize) -> Replies {
+        Replies::new(2 * bytes)
+    }
+
+    #[tokio::test]
+    async fn the_longest_reply_makes_room_even_while_it_is_stalled() {
+        let replies = room_for(10);
+        let [mut longest, long, short] = ["a", "b", "c"].map(|server| replies.begin(server.into()));
         assert_eq!(longest.append(b"123456"), Some(6));
         assert_eq!(long.append(b"1234"), Some(4));
 
         assert_eq!(short.append(b"12"), Some(2));
+        assert_eq!(longest.wait_for(std::future::pending::<()>()).await, None);
         assert_eq!(longest.append(b"7"), None);
         assert_eq!([longest.take(), long.take(), short.take()], [None, Some(b"1234".into()), Some(b"12".into())]);
     }
 
     #[test]
+    fn many_short_replies_of_one_server_do_not_push_out_a_longer_one_of_another() {
+        let replies = room_for(10);
+        let flood = [(); 5].map(|()| replies.begin("flood".into()));
+        flood.iter().for_each(|reply| assert_eq!(reply.append(b"12"), Some(2)));
+        assert_eq!(replies.begin("broker".into()).append(b"1234"), Some(4));
+    }
+
+    #[test]
     fn a_reply_gives_its_room_back_however_it_ends() {
-        let replies = Replies::new(4);
-        assert_eq!(replies.begin().append(b"12345"), None);
-        assert_eq!(replies.begin().append(b"12"), Some(2));
-        assert_eq!(replies.begin().append(b"1234"), Some(4));
+        let replies = room_for(4);
+        assert_eq!(replies.begin("a".into()).append(b"12345"), None);
+        assert_eq!(replies.begin("a".into()).append(b"12"), Some(2));
+        assert_eq!(replies.begin("a".into()).append(b"1234"), Some(4));
     }
 }

@@ -1,47 +1,124 @@
 //! `clusterRef`: a `RabbitmqCluster` of the RabbitMQ cluster operator, whose CRD may be absent.
 
-use k8s_openapi::api::core::v1::Service;
-use kube::{
-    Api, Client, ResourceExt,
-    api::{ApiResource, DynamicObject, GroupVersionKind},
-};
+use k8s_openapi::api::core::v1 as core;
+use kube::{Client, Resource};
+use serde::Deserialize;
 
-use super::{Found, Grant, Kind, Reference, kubernetes, secret::Keys};
+use super::{Found, Grant, Kind, Reference, grant::Metadata, kubernetes, secret::Keys};
 use crate::{
     api::{Problem, Reason},
     broker::{Endpoint, EndpointParts, TlsParts},
 };
 
-const BINDING: &str = "/status/binding/name";
-/// The second is meant for verifying clients, but is often the same authority.
-const CA_SECRETS: [&str; 2] = ["/spec/tls/secretName", "/spec/tls/caSecretName"];
+/// The fields of a `RabbitmqCluster` that we read.
+#[derive(Deserialize)]
+struct RabbitmqCluster {
+    metadata: Metadata,
+    #[serde(default)]
+    spec: Spec,
+    #[serde(default)]
+    status: Status,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Spec {
+    tls: Tls,
+    rabbitmq: Settings,
+    secret_backend: SecretBackend,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Tls {
+    secret_name: String,
+    /// Meant for verifying clients, but often the same authority.
+    ca_secret_name: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Settings {
+    additional_config: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct SecretBackend {
+    vault: Vault,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Vault {
+    default_user_path: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Status {
+    binding: Named,
+    default_user: DefaultUser,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct DefaultUser {
+    service_reference: Named,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Named {
+    name: String,
+}
+
+#[derive(Deserialize)]
+struct Service {
+    spec: ServiceSpec,
+}
+
+#[derive(Deserialize)]
+struct ServiceSpec {
+    ports: Option<Vec<Port>>,
+}
+
+#[derive(Deserialize)]
+struct Port {
+    name: Option<String>,
+    port: u16,
+}
 
 pub(super) async fn fetch(client: &Client, reference: &Reference) -> Result<Found, Problem> {
-    let kind = ApiResource::from_gvk(&GroupVersionKind::gvk("rabbitmq.com", "v1beta1", "RabbitmqCluster"));
-    let api = Api::namespaced_with(client.clone(), &reference.namespace, &kind);
-    let object: DynamicObject = kubernetes::get(api, &reference.name, reference).await?.ok_or_else(|| {
+    let collection = format!("/apis/rabbitmq.com/v1beta1/namespaces/{}/rabbitmqclusters", reference.namespace);
+    let object = kubernetes::get(client, collection, &reference.name, reference).await?;
+    let RabbitmqCluster { metadata, spec, status } = object.ok_or_else(|| {
         Reason::ClusterNotReady.because(format!(
             "Waiting for {reference}. Create it, and check that the RabbitMQ cluster operator is installed."
         ))
     })?;
-    let cluster = Cluster { client, reference, object: &object };
-    let secrets = CA_SECRETS.into_iter().chain([BINDING]).filter_map(|path| cluster.text(path)).map(String::from);
+    let cluster = Cluster { client, reference, spec, status };
     Ok(Found {
-        grant: Grant::read(Kind::RabbitmqCluster, object.annotations()),
-        secrets: secrets.collect(),
+        grant: Grant::read(Kind::RabbitmqCluster, &metadata.annotations),
+        secrets: cluster.ca_secrets().chain(given(&cluster.status.binding.name)).map(String::from).collect(),
         endpoint: cluster.endpoint().await,
     })
+}
+
+fn given(text: &str) -> Option<&str> {
+    Some(text).filter(|text| !text.is_empty())
 }
 
 struct Cluster<'a> {
     client: &'a Client,
     reference: &'a Reference,
-    object: &'a DynamicObject,
+    spec: Spec,
+    status: Status,
 }
 
 impl Cluster<'_> {
-    fn text(&self, path: &str) -> Option<&str> {
-        self.object.data.pointer(path)?.as_str().filter(|text| !text.is_empty())
+    fn ca_secrets(&self) -> impl Iterator<Item = &str> {
+        given(&self.spec.tls.secret_name).into_iter().chain(given(&self.spec.tls.ca_secret_name))
     }
 
     fn waiting_for(&self, what: &str) -> Problem {
@@ -55,19 +132,20 @@ impl Cluster<'_> {
 
     async fn endpoint(&self) -> Result<Endpoint, Problem> {
         let namespace = &self.reference.namespace;
-        let binding = match self.text(BINDING) {
+        let binding = match given(&self.status.binding.name) {
             Some(binding) => binding,
-            None if self.text("/spec/secretBackend/vault/defaultUserPath").is_some() => {
+            None if !self.spec.secret_backend.vault.default_user_path.is_empty() => {
                 return Err(self.invalid("its default user is kept in Vault, so no Secret holds the credentials"));
             }
             None => return Err(self.waiting_for("status.binding")),
         };
         // The Service is taken to be beside the cluster, so that its status cannot lead credentials elsewhere.
         let name =
-            self.text("/status/defaultUser/serviceReference/name").ok_or_else(|| self.waiting_for("a Service"))?;
-        let api: Api<Service> = Api::namespaced(self.client.clone(), namespace);
-        let service = kubernetes::get(api, name, format!("Service {namespace}/{name}")).await?;
-        let ports = service.and_then(|service| service.spec?.ports).ok_or_else(|| self.waiting_for("a Service"))?;
+            given(&self.status.default_user.service_reference.name).ok_or_else(|| self.waiting_for("a Service"))?;
+        let services = core::Service::url_path(&(), Some(namespace));
+        let service: Option<Service> =
+            kubernetes::get(self.client, services, name, format!("Service {namespace}/{name}")).await?;
+        let ports = service.and_then(|service| service.spec.ports).ok_or_else(|| self.waiting_for("a Service"))?;
         let origin = |choices: [(&str, &str); 2]| {
             choices.into_iter().find_map(|(port_name, scheme)| {
                 let port = ports.iter().find(|port| port.name.as_deref() == Some(port_name))?.port;
@@ -76,7 +154,7 @@ impl Cluster<'_> {
         };
         let management = origin([("management-tls", "https"), ("management", "http")])
             .ok_or_else(|| self.invalid("its Service has no port named management-tls or management"))?;
-        let prefix = self.text("/spec/rabbitmq/additionalConfig").and_then(path_prefix).unwrap_or_default();
+        let prefix = path_prefix(&self.spec.rabbitmq.additional_config).unwrap_or_default();
 
         let secret = Keys::fetch(self.client, namespace, binding).await?;
         let parts = EndpointParts {
@@ -90,7 +168,7 @@ impl Cluster<'_> {
 
     async fn authorities(&self) -> Result<Option<String>, Problem> {
         let mut pems = Vec::new();
-        for name in CA_SECRETS.into_iter().filter_map(|path| self.text(path)) {
+        for name in self.ca_secrets() {
             let secret = Keys::fetch(self.client, &self.reference.namespace, name).await?;
             pems.extend(secret.optional("ca.crt").map_err(|fault| secret.invalid(&fault))?.map(String::from));
         }

@@ -2,6 +2,9 @@
 
 use std::time::Duration;
 
+use kube::{Client, api::GetParams, core::Request};
+use serde::de::DeserializeOwned;
+
 use crate::api::{Problem, Reason};
 
 const DEADLINE: Duration = Duration::from_secs(15);
@@ -29,8 +32,16 @@ impl KubernetesError {
 }
 
 pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T, KubernetesError> {
-    // Boxed, so that callers that mostly wait for something else stay small.
-    match tokio::time::timeout(DEADLINE, Box::pin(request)).await {
+    call_within(DEADLINE, request).await
+}
+
+/// A request that is given up closes its connection, so the next one does not meet the same silence.
+pub async fn call_within<T>(
+    deadline: Duration,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T, KubernetesError> {
+    // kube's futures are large. Unboxed, each would be part of every reconcile for as long as that waits for a broker.
+    match tokio::time::timeout(deadline, Box::pin(request)).await {
         Ok(Ok(value)) => Ok(value),
         Ok(Err(kube::Error::Api(status))) => Err(KubernetesError::Refused(status)),
         Ok(Err(kube::Error::SerdeError(_))) => Err(KubernetesError::Unreadable),
@@ -39,12 +50,17 @@ pub async fn call<T>(request: impl Future<Output = kube::Result<T>>) -> Result<T
     }
 }
 
-/// `None` if the object, or its whole kind, does not exist.
-pub(super) async fn get<K>(api: kube::Api<K>, name: &str, shown: impl std::fmt::Display) -> Result<Option<K>, Problem>
-where
-    K: Clone + serde::de::DeserializeOwned + std::fmt::Debug,
-{
-    match call(api.get(name)).await {
+/// `None` if the object, or its whole kind, does not exist. `collection` is the path of its kind in its namespace.
+///
+/// `T` should have only the fields that are needed, as a tenant can make the rest too large or too deep to parse.
+pub(super) async fn get<T: DeserializeOwned>(
+    client: &Client,
+    collection: String,
+    name: &str,
+    shown: impl std::fmt::Display,
+) -> Result<Option<T>, Problem> {
+    let request = Request::new(collection).get(name, &GetParams::default()).map_err(kube::Error::BuildRequest);
+    match call(async { client.request(request?).await }).await {
         Ok(object) => Ok(Some(object)),
         Err(error) if error.code() == Some(404) => Ok(None),
         Err(error) => Err(error.problem(format_args!("read {shown}"))),

@@ -11,13 +11,18 @@ mod secret;
 use std::fmt;
 
 use kube::Client;
+use tokio::sync::Semaphore;
 
 use self::grant::Grant;
-pub use self::kubernetes::{KubernetesError, call};
+pub use self::kubernetes::{KubernetesError, call, call_within};
 use crate::{
-    api::{ConnectionKind as Kind, ConnectionSpec, Problem, Reason},
+    api::{Allowance, ConnectionKind as Kind, ConnectionSpec, Problem, Reason, Share},
     broker::Endpoint,
 };
+
+/// A Secret can be 1 MiB, and every one that is in use is read at start-up.
+static FETCHES: Semaphore = Semaphore::const_new(8);
+static ALLOWANCE: Allowance = Allowance::new();
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reference {
@@ -41,17 +46,30 @@ impl Reference {
     }
 
     pub async fn fetch(self, client: &Client) -> Target {
+        let _turn = FETCHES.acquire().await;
         let found = match self.kind {
             Kind::Secret => secret::fetch(client, &self).await,
             Kind::RabbitmqCluster => cluster::fetch(client, &self).await,
         };
-        let (grant, secrets, endpoint) = match found {
+        let mut share = Share::default();
+        let admitted = found.and_then(|found| {
+            share = ALLOWANCE.take(&self.namespace, &self.to_string(), found.size()).ok_or_else(|| self.too_large())?;
+            Ok(found)
+        });
+        let (grant, secrets, endpoint) = match admitted {
             Ok(Found { grant, secrets, endpoint }) => (Some(grant), secrets, endpoint),
             // Such a failure says nothing about the target, and nobody need ask for a grant because of it.
             Err(problem) if problem.reason == Reason::KubernetesError => (None, Vec::new(), Err(problem)),
             Err(problem) => (Some(Grant::default()), Vec::new(), Err(problem)),
         };
-        Target { reference: self, grant, secrets, endpoint }
+        Target { reference: self, grant, secrets, endpoint, _share: share }
+    }
+
+    fn too_large(&self) -> Problem {
+        Reason::InvalidConnection.because(format!(
+            "With {self}, the large connections of its namespace would take more than 8 MiB of memory. Keep only the \
+             broker's own authority in ca.crt, or let topologies share a Secret."
+        ))
     }
 }
 
@@ -59,6 +77,14 @@ struct Found {
     grant: Grant,
     secrets: Vec<String>,
     endpoint: Result<Endpoint, Problem>,
+}
+
+impl Found {
+    /// In bytes.
+    fn size(&self) -> usize {
+        let secrets: usize = self.secrets.iter().map(String::len).sum();
+        self.grant.size() + secrets + self.endpoint.as_ref().map_or(0, Endpoint::size)
+    }
 }
 
 /// What a reference leads to, whoever asks.
@@ -69,6 +95,7 @@ pub struct Target {
     /// The Secrets that a cluster was read from.
     secrets: Vec<String>,
     endpoint: Result<Endpoint, Problem>,
+    _share: Share,
 }
 
 impl Target {

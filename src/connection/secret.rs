@@ -1,40 +1,65 @@
 //! `secretRef`.
 
-use k8s_openapi::api::core::v1::Secret;
-use kube::{Api, Client, ResourceExt};
+use std::collections::BTreeMap;
 
-use super::{Found, Grant, Kind, Reference, kubernetes};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use kube::{Client, Resource};
+use serde::{Deserialize, Deserializer};
+
+use super::{Found, Grant, Kind, Reference, grant::Metadata, kubernetes};
 use crate::{
-    api::{Problem, Reason},
+    api::{Problem, Reason, only_keys},
     broker::{Endpoint, EndpointParts, TlsParts},
 };
+
+/// No other key is read.
+const KEYS: [&str; 8] = ["uri", "username", "password", "serverName", "amqpUri", "ca.crt", "tls.crt", "tls.key"];
+/// For each key but `ca.crt`, which may be a bundle of every public authority.
+const MAX_VALUE: usize = 64 << 10;
 
 pub(super) async fn fetch(client: &Client, reference: &Reference) -> Result<Found, Problem> {
     let secret = Keys::fetch(client, &reference.namespace, &reference.name).await?;
     let endpoint = secret.parts().and_then(Endpoint::new).map_err(|fault| secret.invalid(&fault));
-    Ok(Found { grant: Grant::read(Kind::Secret, secret.0.annotations()), secrets: Vec::new(), endpoint })
+    Ok(Found { grant: Grant::read(Kind::Secret, &secret.metadata.annotations), secrets: Vec::new(), endpoint })
 }
 
-/// A Secret's keys, as text.
-pub(super) struct Keys(Secret);
+/// A Secret's keys, as text. It is not `Debug`, so that it cannot be logged.
+#[derive(Deserialize)]
+pub(super) struct Keys {
+    #[serde(skip)]
+    shown: String,
+    metadata: Metadata,
+    #[serde(default, deserialize_with = "known_keys")]
+    data: BTreeMap<String, ByteString>,
+}
+
+fn known_keys<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, ByteString>, D::Error> {
+    let keys: BTreeMap<String, Option<ByteString>> = only_keys(from, &KEYS)?;
+    Ok(keys.into_iter().filter_map(|(key, value)| Some((key, value?))).collect())
+}
 
 impl Keys {
     pub async fn fetch(client: &Client, namespace: &str, name: &str) -> Result<Self, Problem> {
         let shown = format!("Secret {namespace}/{name}");
-        let secret = kubernetes::get(Api::namespaced(client.clone(), namespace), name, &shown).await?;
-        secret.map(Self).ok_or_else(|| {
-            Reason::SecretNotFound.because(format!("Waiting for {shown}. Create it, or correct the reference."))
-        })
+        match kubernetes::get(client, Secret::url_path(&(), Some(namespace)), name, &shown).await? {
+            Some(keys) => Ok(Self { shown, ..keys }),
+            None => {
+                Err(Reason::SecretNotFound
+                    .because(format!("Waiting for {shown}. Create it, or correct the reference.")))
+            }
+        }
     }
 
     pub fn invalid(&self, fault: &str) -> Problem {
-        let (namespace, name) = (self.0.namespace().unwrap_or_default(), self.0.name_any());
-        Reason::InvalidConnection.because(format!("In Secret {namespace}/{name}, {fault}."))
+        Reason::InvalidConnection.because(format!("In {}, {fault}.", self.shown))
     }
 
     /// Without the byte-order mark and the line ending that editors and `echo` add. An empty key counts as absent.
     pub fn optional(&self, key: &str) -> Result<Option<&str>, String> {
-        let Some(bytes) = self.0.data.as_ref().and_then(|data| data.get(key)) else { return Ok(None) };
+        let Some(bytes) = self.data.get(key) else { return Ok(None) };
+        if key != "ca.crt" && bytes.0.len() > MAX_VALUE {
+            return Err(format!("{key} is longer than {} KiB; shorten it", MAX_VALUE >> 10));
+        }
         let text = str::from_utf8(&bytes.0).map_err(|_| format!("{key} is not UTF-8 text"))?;
         Ok(Some(text.trim_start_matches('\u{feff}').trim_end_matches(['\r', '\n'])).filter(|text| !text.is_empty()))
     }

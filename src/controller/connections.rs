@@ -5,9 +5,9 @@ use std::{sync::Arc, time::Duration};
 use kube::Client;
 use tokio::{sync::OnceCell, time::Instant};
 
-use super::shared::Shared;
 use crate::{
     api::ConnectionKind,
+    broker::Shared,
     connection::{Reference, Target},
 };
 

@@ -16,13 +16,12 @@ use super::{
     lease::Leadership,
     readers::Readers,
     reservations::Reservations,
-    shared::Shared,
     trend::Quiet,
     writer::Writer,
 };
 use crate::{
     api::{Problem, Reason},
-    broker::{Broker, Endpoint, Facts},
+    broker::{Broker, Endpoint, Facts, Shared},
 };
 
 /// How long the broker's version is trusted while nothing is written.

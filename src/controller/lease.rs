@@ -12,17 +12,14 @@ use k8s_openapi::{
 };
 use kube::{Api, Client, api::PostParams};
 use reqwest::Method;
-use tokio::{
-    sync::watch,
-    time::{Instant, sleep, timeout_at},
-};
+use tokio::time::{Instant, sleep, timeout_at};
 use tracing::{info, warn};
 
 use super::resource::instance;
 use crate::{
     broker::{Outcome, Supervisor},
-    connection::{KubernetesError, call},
-    telemetry::Metrics,
+    connection::{KubernetesError, call_within},
+    telemetry::{Check, Metrics},
 };
 
 const NAME: &str = "retry-operator";
@@ -30,7 +27,10 @@ const NAME: &str = "retry-operator";
 const DURATION: Duration = Duration::from_secs(15);
 /// The leader stops this long after it began its last good renewal, which is well before that.
 const RENEW_DEADLINE: Duration = Duration::from_secs(10);
-const RETRY: Duration = Duration::from_secs(2);
+const INTERVAL: Duration = Duration::from_secs(2);
+/// These two leave time for more tries before the deadline, when a connection goes silent.
+const REQUEST_DEADLINE: Duration = Duration::from_secs(3);
+const RETRY: Duration = Duration::from_millis(500);
 
 /// Checked before each write, so that a process that was frozen past its lease cannot send one as it wakes.
 pub(super) struct Leadership {
@@ -75,31 +75,37 @@ impl Election {
         Self { api: Api::default_namespaced(client), identity, leadership, deadline: Instant::now(), seen: None }
     }
 
-    /// A standby is `ready` once it can read the Lease, so that a rolling update goes ahead.
-    pub async fn acquire(&mut self, ready: &watch::Sender<bool>) {
+    /// A standby is ready while it can read the Lease, so that a rolling update goes ahead.
+    pub async fn acquire(&mut self, check: Check) {
         info!(lease = NAME, identity = self.identity, "waiting to lead");
         loop {
-            match self.take().await {
+            let taken = self.take().await;
+            check.set(taken.is_ok());
+            match taken {
                 Ok(true) => return info!("leading"),
-                Ok(false) => drop(ready.send_replace(true)),
+                Ok(false) => {}
                 Err(error) => warn!(%error, "cannot take the lease"),
             }
-            sleep(RETRY).await;
+            sleep(INTERVAL).await;
         }
     }
 
     /// Returns when the lead is lost.
     pub async fn hold(&mut self) -> anyhow::Error {
+        let mut pause = INTERVAL;
         loop {
-            match timeout_at(self.deadline, async {
-                sleep(RETRY).await;
+            let deadline = self.deadline;
+            let renewal = async {
+                sleep(pause).await;
                 self.take().await
-            })
-            .await
-            {
-                Ok(Ok(true)) => {}
+            };
+            match timeout_at(deadline, renewal).await {
+                Ok(Ok(true)) => pause = INTERVAL,
                 Ok(Ok(false)) => return anyhow!("lost the lease to another replica"),
-                Ok(Err(error)) => warn!(%error, "cannot renew the lease"),
+                Ok(Err(error)) => {
+                    warn!(%error, "cannot renew the lease");
+                    pause = RETRY;
+                }
                 Err(_) => return anyhow!("lost the lease: it could not be renewed for {RENEW_DEADLINE:?}"),
             }
         }
@@ -115,14 +121,14 @@ impl Election {
             }
             Ok(())
         };
-        if let Err(error) = call(release).await {
+        if let Err(error) = call_within(REQUEST_DEADLINE, release).await {
             warn!(%error, "cannot release the lease");
         }
     }
 
     /// Takes or renews the Lease. The write carries the version that was read, so only one replica can win.
     async fn take(&mut self) -> Result<bool, KubernetesError> {
-        let existing = call(self.api.get_opt(NAME)).await?;
+        let existing = call_within(REQUEST_DEADLINE, self.api.get_opt(NAME)).await?;
         let is_new = existing.is_none();
         let mut lease = existing.unwrap_or_default();
         let mut spec = lease.spec.take().unwrap_or_default();
@@ -147,9 +153,9 @@ impl Election {
 
         let (began, params) = (Instant::now(), PostParams::default());
         if is_new {
-            call(self.api.create(&params, &lease)).await?
+            call_within(REQUEST_DEADLINE, self.api.create(&params, &lease)).await?
         } else {
-            call(self.api.replace(NAME, &params, &lease)).await?
+            call_within(REQUEST_DEADLINE, self.api.replace(NAME, &params, &lease)).await?
         };
         self.deadline = began + RENEW_DEADLINE;
         self.leadership.end_at(self.deadline);

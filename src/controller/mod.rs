@@ -3,6 +3,7 @@
 //! A reconcile handles one resource, but does not talk to the broker itself. It hands a `Job` to the
 //! `Lane` of its vhost, which serves all the jobs waiting there from one snapshot and with one writer.
 
+mod changes;
 mod connections;
 mod context;
 mod deletion;
@@ -17,7 +18,6 @@ mod report;
 mod reservations;
 mod resource;
 mod secrets;
-mod shared;
 mod trend;
 mod unblock;
 mod watch;
@@ -27,7 +27,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use anyhow::Context as _;
 use futures::FutureExt;
-use kube::Client;
+use kube::{Client, Config};
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
@@ -35,10 +35,13 @@ use tokio::{
 use tracing::info;
 
 use self::lease::{Election, Leadership};
-use crate::telemetry::{self, Metrics};
+use crate::telemetry::{self, Metrics, Readiness};
 
 /// Every prefix of a plan is safe, so work that takes longer than this is simply cut off.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// Without it, a connection to an API server that has vanished would be awaited long after another could be made.
+const CONNECT_DEADLINE: Duration = Duration::from_secs(5);
 
 pub struct Options {
     /// All of them, if empty.
@@ -57,18 +60,23 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     let stop = stop.boxed().shared();
 
-    let client = Client::try_default().await.context("cannot find a Kubernetes cluster; set KUBECONFIG")?;
+    let mut config = Config::infer().await.context("cannot find a Kubernetes cluster; set KUBECONFIG")?;
+    config.connect_timeout = Some(CONNECT_DEADLINE);
+    let connect = || Client::try_from(config.clone()).context("cannot use the kubeconfig");
+    let client = connect()?;
     let metrics = Arc::new(Metrics::default());
     let listener =
         TcpListener::bind(options.listen).await.with_context(|| format!("cannot listen on {}", options.listen))?;
     info!(version = env!("CARGO_PKG_VERSION"), listen = %listener.local_addr()?, namespaces = ?options.namespaces, "started");
-    let (ready, is_ready) = tokio::sync::watch::channel(false);
-    tokio::spawn(telemetry::serve(listener, metrics.clone(), is_ready));
+    let readiness = Readiness::default();
+    tokio::spawn(telemetry::serve(listener, metrics.clone(), readiness.clone()));
 
     let leadership = Arc::new(Leadership::new(metrics.clone()));
-    let mut election = options.leader_elect.then(|| Election::new(client.clone(), leadership.clone()));
+    // A client of its own, so that a renewal which fails is tried again on a new connection.
+    let lease_client = options.leader_elect.then(connect).transpose()?;
+    let mut election = lease_client.map(|client| Election::new(client, leadership.clone()));
     if let Some(election) = &mut election {
-        tokio::select! { () = election.acquire(&ready) => {}, () = stop.clone() => return Ok(()) }
+        tokio::select! { () = election.acquire(readiness.check("the Lease")) => {}, () = stop.clone() => return Ok(()) }
     }
     metrics.leader.set(1);
 
@@ -80,7 +88,7 @@ pub async fn run(options: Options) -> anyhow::Result<()> {
     };
     tokio::select! {
         lost = hold => return Err(lost),
-        () = watch::run(client, &options, metrics, leadership, ready, stop.clone()) => {}
+        () = watch::run(client, &options, metrics, leadership, readiness, stop.clone()) => {}
         () = stop.then(|()| tokio::time::sleep(GRACE)) => return Ok(()),
     }
     // Only after a clean finish: a write that was cut off may still be running on the broker.

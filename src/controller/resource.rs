@@ -32,7 +32,7 @@ pub(super) struct Subject<'a> {
 
 impl Subject<'_> {
     pub async fn set_finalizer(&mut self, wanted: bool) -> Result<(), KubernetesError> {
-        if self.latest.has_finalizer() == wanted {
+        if self.latest.has_finalizer() == wanted || self.latest.has_too_many_finalizers {
             return Ok(());
         }
         let others = self.latest.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
@@ -79,9 +79,7 @@ impl Subject<'_> {
                 api.patch(&name, &params, &patch).await
             }
         };
-        let mut patched = call(request).await?;
-        patched.slim();
-        self.latest = Arc::new(patched);
+        self.latest = Arc::new(call(request).await?);
         Ok(())
     }
 

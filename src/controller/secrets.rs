@@ -1,59 +1,98 @@
 //! Noticing that a Secret has changed.
 //!
-//! kube's watcher would first list every Secret. Only changes matter here, so this watch starts from
-//! the present, and keeps nothing: the cluster's other Secrets cost no time and no memory.
+//! Only changes matter here, so the watch starts from the present and keeps nothing: the cluster's other Secrets cost
+//! no time and no memory.
 
-use std::{pin::pin, time::Duration};
+use std::borrow::Cow;
 
-use futures::TryStreamExt;
-use k8s_openapi::api::core::v1::Secret;
+use k8s_openapi::{NamespaceResourceScope, api::core::v1::Secret};
 use kube::{
-    Api, ResourceExt,
-    api::{ListParams, PartialObjectMeta, WatchEvent, WatchParams},
+    Api, Resource, ResourceExt,
+    api::{ListParams, ObjectMeta},
 };
-use tokio::time::{sleep, timeout};
-use tracing::warn;
+use serde::{Deserialize, Deserializer};
 
-use super::context::{Context, Scope};
+use super::{
+    changes::Follower,
+    context::{Context, Scope},
+};
 use crate::connection::{KubernetesError, call};
 
-const WATCH_SECONDS: u32 = 240;
-const SILENCE: Duration = Duration::from_secs(WATCH_SECONDS as u64 + 15);
-const RETRY: Duration = Duration::from_secs(2);
+pub(super) struct Secrets<'a> {
+    pub context: &'a Context,
+    pub scope: &'a Scope,
+}
 
-pub(super) async fn watch(context: &Context, scope: &Scope) {
-    let api: Api<PartialObjectMeta<Secret>> = scope.api(&context.client);
-    loop {
-        if let Err(error) = follow(&api, context, scope).await {
-            warn!(%error, namespace = scope.namespace, "cannot watch Secrets");
-        }
-        sleep(RETRY).await;
+impl Follower for Secrets<'_> {
+    type Object = SecretName;
+
+    async fn list(&mut self, api: &Api<SecretName>) -> Result<String, KubernetesError> {
+        let version = call(api.list(&ListParams::default().limit(1))).await?.metadata.resource_version;
+        // Any of them may have changed while nothing was watching.
+        self.context.wake_users_of(&self.context.connections.forget(self.scope.namespace.as_deref()));
+        Ok(version.unwrap_or_default())
+    }
+
+    fn changed(&mut self, secret: SecretName) {
+        let namespace = secret.namespace().unwrap_or_default();
+        self.context.wake_users_of(&self.context.connections.secret_changed(&namespace, &secret.name_any()));
+    }
+
+    fn deleted(&mut self, secret: SecretName) {
+        self.changed(secret);
     }
 }
 
-async fn follow(api: &Api<PartialObjectMeta<Secret>>, context: &Context, scope: &Scope) -> Result<(), KubernetesError> {
-    let mut version =
-        call(api.list(&ListParams::default().limit(1))).await?.metadata.resource_version.unwrap_or_default();
-    context.wake_users_of(&context.connections.forget(scope.namespace.as_deref()));
-    let params = WatchParams::default().timeout(WATCH_SECONDS);
-    loop {
-        let mut events = pin!(call(api.watch(&params, &version)).await?);
-        loop {
-            match timeout(SILENCE, events.try_next()).await {
-                Ok(Ok(Some(
-                    WatchEvent::Added(secret) | WatchEvent::Modified(secret) | WatchEvent::Deleted(secret),
-                ))) => {
-                    let namespace = secret.namespace().unwrap_or_default();
-                    context.wake_users_of(&context.connections.secret_changed(&namespace, &secret.name_any()));
-                    version = secret.resource_version().unwrap_or(version);
-                }
-                Ok(Ok(Some(WatchEvent::Bookmark(bookmark)))) => version = bookmark.metadata.resource_version,
-                Ok(Ok(None)) => break,
-                // The version is too old, or the connection broke: start again from the present.
-                _ => return Ok(()),
-            }
-        }
-        // A server that ends each watch at once must not make this spin.
-        sleep(Duration::from_millis(200)).await;
+/// Like kube's `PartialObjectMeta<Secret>`, but it skips the annotations and managed fields, which anybody can make
+/// too large or too deep to parse.
+#[derive(Clone, Debug, Deserialize)]
+pub(super) struct SecretName {
+    #[serde(deserialize_with = "name_and_version")]
+    metadata: ObjectMeta,
+}
+
+fn name_and_version<'de, D: Deserializer<'de>>(from: D) -> Result<ObjectMeta, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Kept {
+        name: Option<String>,
+        namespace: Option<String>,
+        resource_version: Option<String>,
+    }
+    let Kept { name, namespace, resource_version } = Kept::deserialize(from)?;
+    Ok(ObjectMeta { name, namespace, resource_version, ..ObjectMeta::default() })
+}
+
+impl Resource for SecretName {
+    type DynamicType = ();
+    type Scope = NamespaceResourceScope;
+
+    fn kind((): &()) -> Cow<'_, str> {
+        Secret::kind(&())
+    }
+
+    fn group((): &()) -> Cow<'_, str> {
+        Secret::group(&())
+    }
+
+    fn version((): &()) -> Cow<'_, str> {
+        Secret::version(&())
+    }
+
+    fn plural((): &()) -> Cow<'_, str> {
+        Secret::plural(&())
+    }
+
+    /// Has the API server leave out the data.
+    fn metadata_api() -> bool {
+        true
+    }
+
+    fn meta(&self) -> &ObjectMeta {
+        &self.metadata
+    }
+
+    fn meta_mut(&mut self) -> &mut ObjectMeta {
+        &mut self.metadata
     }
 }

@@ -1,38 +1,37 @@
 //! What sets off a reconcile: a changed resource, a changed Secret, or the resync.
 
-use std::{
-    convert::Infallible,
-    hash::{DefaultHasher, Hash, Hasher},
-    sync::Arc,
-};
+use std::{convert::Infallible, sync::Arc};
 
-use futures::{StreamExt, TryStreamExt, channel::mpsc, future::join_all};
+use futures::{StreamExt, channel::mpsc, future::join_all, stream};
 use kube::{
-    Client, ResourceExt,
+    Api, Client,
+    api::ListParams,
     runtime::{
-        Controller, WatchStreamExt,
+        Controller,
         controller::Action,
         reflector::{self, ObjectRef, store::Writer},
-        watcher,
+        watcher::{self, Event},
     },
 };
 use tokio::time::{MissedTickBehavior, interval};
-use tracing::{info, warn};
+use tracing::info;
 
 use super::{
     Options,
+    changes::{Follower, follow},
     context::{Context, Scope},
     lease::Leadership,
     reconcile::reconcile,
-    secrets,
+    secrets::Secrets,
 };
 use crate::{
-    api::{RECONCILE_AT, Reason, Stored},
-    telemetry::Metrics,
+    api::{Allowance, Reason, Stored},
+    connection::{KubernetesError, call},
+    telemetry::{Metrics, Readiness},
 };
 
-/// Small pages keep the start-up peak of memory low.
-const PAGE: u32 = 100;
+/// A page is held whole while it is parsed, and each resource in it can be 1.5 MB.
+const PAGE: u32 = 10;
 
 /// Returns once `stop` has come and the reconciles under way have ended.
 pub(super) async fn run(
@@ -40,7 +39,7 @@ pub(super) async fn run(
     options: &Options,
     metrics: Arc<Metrics>,
     leadership: Arc<Leadership>,
-    ready: tokio::sync::watch::Sender<bool>,
+    readiness: Readiness,
     stop: impl Future<Output = ()> + Clone + Send + Sync + 'static,
 ) {
     let mut namespaces: Vec<Option<String>> = options.namespaces.iter().cloned().map(Some).collect();
@@ -49,7 +48,7 @@ pub(super) async fn run(
     if namespaces.is_empty() {
         namespaces.push(None);
     }
-    let (scopes, feeds): (Vec<_>, Vec<_>) = (namespaces.into_iter())
+    let (scopes, (writers, wakeups)): (Vec<_>, (Vec<_>, Vec<_>)) = (namespaces.into_iter())
         .map(|namespace| {
             let ((store, writer), (wake, woken)) = (reflector::store(), mpsc::unbounded());
             (Scope { namespace, store, wake }, (writer, woken))
@@ -57,18 +56,18 @@ pub(super) async fn run(
         .unzip();
     let context = Arc::new(Context::new(client, scopes, options.resync_interval, metrics, leadership));
 
-    let controllers = (context.scopes.iter().zip(feeds))
-        .map(|(scope, (writer, woken))| control(&context, scope, writer, woken, stop.clone()));
-    let background = async {
-        let secrets = join_all(context.scopes.iter().map(|scope| secrets::watch(&context, scope)));
-        let synced = async {
-            join_all(context.scopes.iter().map(|scope| scope.store.wait_until_ready())).await;
-            ready.send_replace(true);
-            info!("watching");
-        };
-        tokio::join!(secrets, synced, resync(&context))
-    };
-    tokio::select! { _ = join_all(controllers) => {}, _ = background => {} }
+    let watches = context.scopes.iter().zip(writers).map(|(scope, writer)| {
+        let place = scope.namespace.as_deref().unwrap_or("all namespaces");
+        let check = |kind| readiness.check(format!("{kind} in {place}"));
+        let topologies = Topologies { context: &context, scope, writer, allowance: Allowance::new() };
+        futures::future::join(
+            follow(scope.api(&context.client), topologies, check("RetryTopologies")),
+            follow(scope.api(&context.client), Secrets { context: &context, scope }, check("Secrets")),
+        )
+    });
+    let controllers =
+        context.scopes.iter().zip(wakeups).map(|(scope, woken)| control(&context, scope, woken, stop.clone()));
+    tokio::select! { _ = join_all(controllers) => {}, _ = join_all(watches) => {}, () = resync(&context) => {} }
 }
 
 /// Everything is woken at once, so that all the topologies of a vhost share one snapshot.
@@ -83,28 +82,14 @@ async fn resync(context: &Context) {
     }
 }
 
+/// Reconciles the resources that are woken, never two passes of one at a time.
 async fn control(
     context: &Arc<Context>,
     scope: &Scope,
-    writer: Writer<Stored>,
     woken: mpsc::UnboundedReceiver<ObjectRef<Stored>>,
     stop: impl Future<Output = ()> + Send + Sync + 'static,
 ) {
-    let (on_event, namespace) = (context.clone(), scope.namespace.clone());
-    let changes = watcher(scope.api(&context.client), watcher::Config::default().page_size(PAGE))
-        .default_backoff()
-        .modify(Stored::slim)
-        .reflect(writer)
-        .inspect_err(move |error| warn!(%error, namespace, "cannot watch RetryTopologies; check the CRD and the RBAC"))
-        .inspect_ok(move |event| {
-            if let watcher::Event::Delete(gone) = event {
-                on_event.forget(gone);
-                on_event.wake(|waiting| waiting.has_reason(Reason::OwnedByAnother));
-            }
-        })
-        .applied_objects()
-        .predicate_filter(intent, Default::default());
-    Controller::for_stream(changes, scope.store.clone())
+    Controller::for_stream(stream::pending::<watcher::Result<Stored>>(), scope.store.clone())
         .reconcile_on(woken)
         .graceful_shutdown_on(stop)
         .run(reconcile, |_, _: &Infallible, _| Action::await_change(), context.clone())
@@ -112,11 +97,59 @@ async fn control(
         .await;
 }
 
+/// Keeps a scope's store current, and wakes the resources that need a pass.
+struct Topologies<'a> {
+    context: &'a Context,
+    scope: &'a Scope,
+    writer: Writer<Stored>,
+    allowance: Allowance,
+}
+
+impl Follower for Topologies<'_> {
+    type Object = Stored;
+
+    async fn list(&mut self, api: &Api<Stored>) -> Result<String, KubernetesError> {
+        self.writer.apply_watcher_event(&Event::Init);
+        let mut params = ListParams::default().limit(PAGE);
+        let version = loop {
+            let page = call(api.list(&params)).await?;
+            for mut resource in page.items {
+                resource.admit(&self.allowance);
+                self.writer.apply_watcher_event(&Event::InitApply(resource));
+            }
+            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
+            if params.continue_token.is_none() {
+                break page.metadata.resource_version.unwrap_or_default();
+            }
+        };
+        // Only now does the store hold what was listed, so a pass that began sooner would act on an old spec.
+        self.writer.apply_watcher_event(&Event::InitDone);
+        info!(namespace = self.scope.namespace, resources = self.scope.store.len(), "listed");
+        self.context.forget_deleted();
+        self.context.wake(|resource| self.scope.namespace.as_deref().is_none_or(|it| it == resource.namespace()));
+        Ok(version)
+    }
+
+    fn changed(&mut self, mut resource: Stored) {
+        resource.admit(&self.allowance);
+        let key = ObjectRef::from_obj(&resource);
+        let is_request = self.scope.store.get(&key).is_none_or(|old| intent(&old) != intent(&resource));
+        self.writer.apply_watcher_event(&Event::Apply(resource));
+        if is_request {
+            // It fails only during shutdown.
+            let _ = self.scope.wake.unbounded_send(key);
+        }
+    }
+
+    fn deleted(&mut self, resource: Stored) {
+        self.context.forget(&resource);
+        self.writer.apply_watcher_event(&Event::Delete(resource));
+        self.context.wake(|waiting| waiting.has_reason(Reason::OwnedByAnother));
+    }
+}
+
 /// Changes when a user asks for something, and not when we write the status or the finalizer.
-fn intent(resource: &Stored) -> Option<u64> {
-    let mut hasher = DefaultHasher::new();
-    let metadata = &resource.metadata;
-    (&metadata.uid, metadata.generation, resource.is_deleted(), resource.annotations().get(RECONCILE_AT))
-        .hash(&mut hasher);
-    Some(hasher.finish())
+fn intent(resource: &Stored) -> impl PartialEq {
+    let refusal = resource.spec.as_ref().ok().and_then(|spec| spec.refusal);
+    (&resource.metadata.uid, resource.generation(), resource.is_deleted(), resource.reconcile_at(), refusal)
 }

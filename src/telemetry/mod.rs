@@ -4,7 +4,7 @@ mod metrics;
 mod server;
 
 pub use metrics::{Metrics, Sample};
-pub use server::serve;
+pub use server::{Check, Readiness, serve};
 use tracing::Level;
 use tracing_subscriber::{filter::Targets, layer::SubscriberExt, util::SubscriberInitExt};
 

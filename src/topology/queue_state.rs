@@ -94,7 +94,7 @@ impl QueueState {
     /// `None` is not zero. A queue without a leader reports zeros, so only a running one is believed.
     pub fn depth(&self) -> Option<Depth> {
         let (total, ready) = (self.messages.filter(|_| self.is_running())?, self.messages_ready?);
-        let neither = total.saturating_sub(ready + self.messages_unacknowledged?);
+        let neither = total.saturating_sub(ready.saturating_add(self.messages_unacknowledged?));
         Some(Depth { total, ready, held: self.messages_dlx.map_or(neither, |held| held.min(neither)) })
     }
 

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::api::{
     BindingSpec, ConnectionKind, ConnectionSpec, ExchangeType, HeaderMatch, Millis, QueueSpec, QueueType,
-    RetryTopologySpec, Trigger, rules,
+    RetryTopologySpec, Trigger, parsed_size, rules,
 };
 
 const DEFAULT_DELIVERY_LIMIT: i64 = 20;
@@ -87,6 +87,7 @@ impl FieldError {
 
 /// `resource` is the name in the metadata.
 pub fn validate(resource: &str, spec: &RetryTopologySpec) -> Checked<Topology> {
+    size(spec)?;
     connection(&spec.connection)?;
     usable_name("spec.vhost", &spec.vhost, rules::MAX_NAME)?;
     let names = Names::of(resource, spec);
@@ -130,6 +131,14 @@ pub fn check_unchanged(resource: &str, old: &RetryTopologySpec, new: &RetryTopol
     fields
         .into_iter()
         .try_for_each(|(field, same)| FieldError::unless(same, &format!("spec.{field}"), rules::is_immutable(field)))
+}
+
+fn size(spec: &RetryTopologySpec) -> Checked {
+    if let Some(refusal) = spec.refusal {
+        return Err(FieldError::new(refusal.field, refusal.message));
+    }
+    let json = serde_json::to_string(spec).unwrap_or_default();
+    FieldError::unless(parsed_size(&json) <= rules::MAX_SPEC_SIZE, "spec", rules::SPEC_TOO_LARGE)
 }
 
 fn connection(spec: &ConnectionSpec) -> Checked {

@@ -1,6 +1,7 @@
 //! The end-to-end tests, one file per behaviour. `make e2e FILTER=name` runs some of them.
 
 mod adoption;
+mod api_server_outages;
 mod arrival_order;
 mod bindings;
 mod chaos;
@@ -19,6 +20,7 @@ mod grants;
 mod install;
 mod isolation;
 mod ladder;
+mod large_input;
 mod leader_election;
 mod metrics;
 mod names;

@@ -8,9 +8,9 @@ mod local {
     use axum::http::{HeaderMap, StatusCode};
     use axum::response::{Html, Redirect};
     use axum::routing::get;
-    use e2e::{Port, Proxy, Test, in_time, yaml};
+    use e2e::{Port, Proxy, Test, condition, in_time};
     use futures::{Stream, StreamExt, stream};
-    use serde_json::json;
+    use serde_json::{Value, json};
 
     /// Points a Secret and a topology, both called `name`, at `router`.
     async fn serve(t: &Test, name: &str, router: Router) -> Port {
@@ -87,13 +87,40 @@ mod local {
             assert!(message.contains("more than"), "{message}");
         }
         t.create("orders", "retry: {delays: []}").await;
+        t.operator().assert_within_memory_limit();
+    }
 
-        let values = yaml(include_str!("../../../config/chart/values.yaml"));
-        let limit = values["resources"]["limits"]["memory"].as_str().unwrap();
-        let limit: usize = limit.strip_suffix("Mi").unwrap().parse().unwrap();
-        let peak = t.operator().process().peak_memory() >> 20;
-        println!("peak: {peak} MiB");
-        assert!(peak < limit);
+    #[tokio::test]
+    async fn short_replies_that_would_grow_large_are_refused() {
+        let t = Test::start().await;
+        let list = |item: &str, bytes: usize| format!("[{}]", vec![item; bytes / (item.len() + 1)].join(","));
+        let maps = list(r#"{"a":1}"#, 1_000_000);
+        let cases = [
+            ("many", StatusCode::OK, list("{}", 2 << 20), "more than 48 MiB"),
+            ("one", StatusCode::OK, format!(r#"[{{"arguments":{{"a":{maps}}}}}]"#), "more than 48 MiB"),
+            ("error", StatusCode::INTERNAL_SERVER_ERROR, format!(r#"{{"reason":{maps}}}"#), "failed to read"),
+        ];
+        for (name, status, body, cause) in cases {
+            let queues = Router::new().route("/api/queues/{vhost}", get(async move || (status, body)));
+            let router = as_a_broker(&t, queues.fallback(async || "[]")).await;
+            let _port = serve(&t, name, router).await;
+            let has_cause = |it: &Value| condition(it, "Ready")["message"].to_string().contains(cause);
+            t.until(name, "to name the cause", has_cause).await;
+            t.operator().assert_within_memory_limit();
+            t.delete(name).await;
+        }
+        t.create("orders", "retry: {delays: []}").await;
+    }
+
+    #[tokio::test]
+    async fn a_400_that_is_not_about_the_request_does_not_blame_the_spec() {
+        let t = Test::start().await;
+        let reason = "Request to node rabbit@b failed with {'EXIT',{noproc,{gen_server,call}}}";
+        let fail =
+            async move || (StatusCode::BAD_REQUEST, json!({"error": "bad_request", "reason": reason}).to_string());
+        let router = as_a_broker(&t, Router::new().fallback(get(async || "[]").fallback(fail))).await;
+        let message = outcome(&t, "passing", router, "BrokerError").await;
+        assert!(message.contains("rabbit@b") && !message.contains("spec"), "{message}");
     }
 
     #[tokio::test]
@@ -109,7 +136,7 @@ mod local {
                 stalled.send_modify(|count| *count += 1);
                 std::future::pending().await
             };
-            Body::from_stream(spaces().take(80).chain(stream::once(for_ever)))
+            Body::from_stream(spaces().take(24).chain(stream::once(for_ever)))
         };
         let router = as_a_broker(&t, Router::new().fallback(stall)).await;
         let _ports = tokio::join!(serve(&t, "first", router.clone()), serve(&t, "second", router));

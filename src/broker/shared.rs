@@ -6,7 +6,7 @@ use std::{
     sync::{Arc, Mutex, Weak},
 };
 
-pub(super) struct Shared<K, V>(Mutex<HashMap<K, Weak<V>>>);
+pub struct Shared<K, V>(Mutex<HashMap<K, Weak<V>>>);
 
 impl<K, V> Default for Shared<K, V> {
     fn default() -> Self {
