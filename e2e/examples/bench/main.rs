@@ -13,9 +13,9 @@ use clap::{Parser, ValueEnum};
 enum Section {
     /// One topology on an empty broker, and one edit
     Single,
-    /// 200 topologies, against the floor and the broker's own import; 100, against one after another
+    /// 200 topologies, against the broker's own import; 100, against one after another; a repair meanwhile
     Bulk,
-    /// 1,000 topologies, their steady state and the operator's memory
+    /// The operator's memory and writes with 1,000 topologies in 10 vhosts, and with 300 in a vhost each
     Fleet,
     /// One more topology in a vhost that has many
     Crowd,

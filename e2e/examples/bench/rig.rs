@@ -9,8 +9,6 @@ use serde_json::{Value, json};
 
 use crate::seconds;
 
-pub const RESYNC_SECONDS: u64 = 30;
-
 pub struct Rig {
     pub t: Test,
     pub operator: Operator,
@@ -31,7 +29,7 @@ impl Rig {
     }
 
     pub async fn start_operator(&self) {
-        self.operator.start(&[&format!("--resync-interval={RESYNC_SECONDS}s")]).await;
+        self.operator.start(&["--resync-interval=30s"]).await;
     }
 
     /// A new vhost, with a Secret of the same name.
