@@ -1,15 +1,21 @@
 //! Ways to tell whether a topology is whole.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::Vhost;
 
 /// Everything in the vhost, without what changes by itself.
 pub async fn inventory(vhost: &Vhost) -> Vec<String> {
-    let lasting = ["name", "source", "destination", "routing_key", "arguments", "pattern", "priority", "definition"];
+    let lasting: [(&str, &[&str]); 4] = [
+        ("queues", &["name", "type", "durable", "auto_delete", "exclusive", "arguments"]),
+        ("exchanges", &["name", "type", "durable", "auto_delete", "internal", "arguments"]),
+        ("bindings", &["source", "destination", "destination_type", "routing_key", "arguments"]),
+        ("policies", &["name", "pattern", "apply-to", "priority", "definition"]),
+    ];
     let mut all = Vec::new();
-    for kind in ["queues", "exchanges", "bindings", "policies"] {
-        let describe = |object: &Value| format!("{kind} {}", json!(lasting.map(|field| &object[field])));
+    for (kind, fields) in lasting {
+        let describe =
+            |object: &Value| format!("{kind} {}", fields.iter().map(|field| object[field].clone()).collect::<Value>());
         all.extend(vhost.list(kind).await.iter().map(describe));
     }
     all.sort();

@@ -1,11 +1,13 @@
 //! A recording proxy in front of a real management API.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex};
 
 use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -34,6 +36,7 @@ struct Shared {
     origin: String,
     client: reqwest::Client,
     requests: Mutex<Vec<Request>>,
+    connections: AtomicUsize,
     hanging: watch::Sender<bool>,
     trap: Mutex<Option<Trap>>,
 }
@@ -51,11 +54,14 @@ impl Proxy {
             origin: upstream[..Position::BeforePath].to_owned(),
             client: crate::http(),
             requests: Mutex::default(),
+            connections: AtomicUsize::new(0),
             hanging: watch::Sender::new(false),
             trap: Mutex::default(),
         });
         let port = Port::reserve();
         let listener = TcpListener::bind(port.address()).await.expect("our port");
+        let counter = shared.clone();
+        let listener = listener.tap_io(move |_| _ = counter.connections.fetch_add(1, Relaxed));
         let router = axum::Router::new().fallback(handle).with_state(shared.clone());
         let serve = async { axum::serve(listener, router).await.expect("a server") };
         Self {
@@ -79,6 +85,11 @@ impl Proxy {
     pub fn writes(&self) -> Vec<Request> {
         let requests = self.requests().into_iter();
         requests.filter(|r| !r.method.is_safe()).collect()
+    }
+
+    /// How many connections it has accepted in all.
+    pub fn connections(&self) -> usize {
+        self.shared.connections.load(Relaxed)
     }
 
     pub fn clear(&self) {

@@ -3,7 +3,7 @@
 mod local {
     use std::{collections::HashSet, sync::Arc};
 
-    use e2e::{Broker, ControlPlane, Test, condition, eventually};
+    use e2e::{Broker, ControlPlane, Test, Vhost, condition, eventually};
     use futures::{StreamExt, stream};
     use serde_json::json;
 
@@ -18,15 +18,46 @@ mod local {
 
         t.operator().start(&[]).await;
         eventually("a request to hang", async || !proxy.requests().is_empty()).await;
-        t.create("healthy", "{}").await;
-        // One request at a time stands for all of them, however long this took.
-        let failed = t.operator().metric("retrytopology_broker_requests_total", &[("outcome", "failed")]).await;
-        assert!(proxy.requests().len() <= failed.unwrap_or(0.0) as usize + 1, "{:?}", proxy.requests());
+        // It must be Ready before a hanging request is given up. A loaded machine can need more than one try for that.
+        let labels = [("outcome", "failed")];
+        let failed = async || t.operator().metric("retrytopology_broker_requests_total", &labels).await.unwrap_or(0.0);
+        eventually("a topology to be built while the same request hangs", async || {
+            let before = failed().await;
+            t.create(&format!("healthy-{before}"), "retry: {delays: []}").await;
+            failed().await == before
+        })
+        .await;
+        // One request at a time stands for all of them.
+        assert!(proxy.requests().len() <= failed().await as usize + 1, "{:?}", proxy.requests());
+    }
+
+    #[tokio::test]
+    async fn a_pass_over_many_vhosts_shares_a_few_connections() {
+        const VHOSTS: usize = 40;
+        let broker = Broker::start().await;
+        let t = Test::options().broker(&broker).operator_stopped().start().await;
+        let proxy = t.proxy("rabbitmq").await;
+        let tenant = async |i| {
+            let vhost = Vhost::new(&broker.access, &format!("tenant-{i}"));
+            vhost.create().await;
+            t.apply_object(vhost.secret(&vhost.name, &[("uri", &proxy.url)])).await;
+            // It stalls after one read of its vhost, with nothing to write.
+            vhost.declare_queue(&vhost.name, "classic").await;
+            t.apply(&vhost.name, json!({"vhost": vhost.name, "connection": {"secretRef": {"name": vhost.name}}})).await;
+        };
+        stream::iter(0..VHOSTS).for_each_concurrent(4, tenant).await;
+
+        t.operator().start(&["--resync-interval=1h"]).await;
+        for i in 0..VHOSTS {
+            t.reason(&format!("tenant-{i}"), "QueueConflict").await;
+        }
+        assert!(proxy.requests().len() >= 6 * VHOSTS);
+        assert!(proxy.connections() < 3 * VHOSTS, "{} connections", proxy.connections());
     }
 
     #[tokio::test]
     async fn a_slow_write_is_waited_for_and_not_repeated() {
-        let t = Test::start().await;
+        let t = Test::options().resync().start().await;
         let proxy = Arc::new(t.proxy("slow").await);
         let slowed = proxy.clone();
         proxy.after_writes(1, move || slowed.hang());

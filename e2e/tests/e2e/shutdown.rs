@@ -1,7 +1,9 @@
 //! The operator ends cleanly on a signal, whatever it is doing.
 
 mod local {
-    use e2e::{Test, eventually};
+    use std::sync::Arc;
+
+    use e2e::{Test, condition, eventually};
     use serde_json::Value;
 
     #[tokio::test]
@@ -26,13 +28,20 @@ mod local {
     #[tokio::test]
     async fn work_that_a_stop_interrupts_is_finished_by_the_next_run() {
         let t = Test::start().await;
-        let proxy = t.proxy("rabbitmq").await;
+        let proxy = Arc::new(t.proxy("rabbitmq").await);
         let process = t.operator().process();
-        let target = process.clone();
-        proxy.after_writes(3, move || target.signal(libc::SIGTERM));
+        let (target, broker) = (process.clone(), proxy.clone());
+        // With a broker that answers, the operator would finish the work before it ended.
+        proxy.after_writes(3, move || {
+            broker.hang();
+            target.signal(libc::SIGTERM);
+        });
         t.apply("orders", "retry: {delays: [100ms]}").await;
         assert!(process.ended().await.success());
+        assert!(!t.vhost.names("policies").await.is_empty() && t.vhost.names("queues").await.is_empty());
+        assert_ne!(condition(&t.get("orders").await, "Ready")["status"], "True");
 
+        proxy.resume();
         t.operator().start(&[]).await;
         t.ready("orders").await;
         t.vhost.publish("", "orders", [1]).await;

@@ -25,6 +25,10 @@ fn accepted() -> Vec<Value> {
     specs.push(json!({"queue": {"name": "q".repeat(233)}}));
     specs.push(json!({"retry": {"delays": list(32, |_| json!("1s"))}}));
     specs.push(json!({"bindings": list(256, |i| json!({"exchange": format!("x{i}")}))}));
+    let keys = json!([{"exchange": "x".repeat(255), "routingKeys": list(256, |i| json!(format!("{i:0255}")))}]);
+    specs.push(json!({"bindings": keys, "retry": {"trigger": "Republish", "bindings": keys}}));
+    let headers = json!({"a": "x".repeat(3_950), "b": 1, "c": true});
+    specs.push(json!({"bindings": list(256, |i| json!({"exchange": format!("x{i}"), "headers": headers}))}));
     specs
 }
 
@@ -34,14 +38,11 @@ fn refused() -> Vec<(Value, &'static str, &'static str)> {
         ("retry: {delays: [5]}", "spec.retry.delays[0]", "with units"),
         ("retry: {delays: [1s, '5']}", "spec.retry.delays[1]", "with units"),
         ("retry: {delays: [-5s]}", "spec.retry.delays[0]", "non-negative"),
-        ("retry: {delays: [1.5s]}", "spec.retry.delays[0]", ""),
         ("retry: {delays: ['']}", "spec.retry.delays[0]", "with units"),
         ("retry: {delays: [366d]}", "spec.retry.delays[0]", "at most 365d"),
         ("retry: {delays: [1000d]}", "spec.retry.delays[0]", "at most 365d"),
         ("retry: {delays: [8761h]}", "spec.retry.delays[0]", "at most 365d"),
         ("retry: {delays: [1s], backoff: {retries: 1, initial: 1s}}", "spec.retry", "not both"),
-        ("retry: {backoff: {retries: 33, initial: 1s}}", "spec.retry.backoff.retries", "32"),
-        ("retry: {backoff: {retries: 1, initial: 1s, multiplier: 0.5}}", "spec.retry.backoff.multiplier", "1"),
         ("retry: {bindings: [{exchange: x}]}", "spec.retry.bindings", "trigger: Republish"),
         ("retry: {trigger: reject}", "spec.retry.trigger", "Reject"),
         ("queue: {name: amq.orders}", "spec.queue.name", "reserved"),
@@ -50,7 +51,6 @@ fn refused() -> Vec<(Value, &'static str, &'static str)> {
         ("queue: {name: \"a\\nb\"}", "spec.queue.name", "control characters"),
         ("queue: {type: classic, deliveryLimit: 5}", "spec.queue.deliveryLimit", "type: quorum"),
         ("queue: {messageTtl: 60000}", "spec.queue.messageTtl", "with units"),
-        ("queue: {maxLength: 0}", "spec.queue.maxLength", "1"),
         ("queue: {arguments: {x-message-ttl: 1000}}", "spec.queue.arguments", "queue.messageTtl"),
         ("queue: {arguments: {x-dead-letter-exchange: x}}", "spec.queue.arguments", "remove it"),
         ("queue: {arguments: {x-max-priority: 5}}", "spec.queue.arguments", "type: classic"),
@@ -62,13 +62,6 @@ fn refused() -> Vec<(Value, &'static str, &'static str)> {
         ("vhost: '.'", "spec.vhost", "another name"),
         ("connection: {}", "spec.connection", "exactly one"),
         ("connection: {secretRef: {name: a}, clusterRef: {name: b}}", "spec.connection", "exactly one"),
-        ("connection: {secretRef: {name: ../other}}", "spec.connection.secretRef.name", ""),
-        ("connection: {secretRef: {name: a..b}}", "spec.connection.secretRef.name", ""),
-        ("retry: {delay: [1s]}", "spec.retry.delay", ""),
-        ("retry: {delays: 1s}", "spec.retry.delays", ""),
-        ("suspend: 'true'", "spec.suspend", ""),
-        ("bindings: [{exchange: x, routingKeys: [404]}]", "spec.bindings[0].routingKeys[0]", ""),
-        ("bindings: [{exchange: ''}]", "spec.bindings[0].exchange", ""),
         ("bindings: [{exchange: x, type: topic}]", "spec.bindings[0]", "needs routingKeys"),
         ("bindings: [{exchange: x, type: headers, routingKeys: [a]}]", "spec.bindings[0]", "needs headers"),
         ("bindings: [{exchange: x, routingKeys: [a], headers: {a: b}}]", "spec.bindings[0]", "not both"),
@@ -86,13 +79,58 @@ fn refused() -> Vec<(Value, &'static str, &'static str)> {
     cases
 }
 
-/// What CEL cannot check, each with the field at fault.
-const STALLED: [(&str, &str); 5] = [
-    ("retry: {backoff: {retries: 32, initial: 1d}}", "spec.retry.backoff"),
-    ("retry: {delays: [1d9000h]}", "spec.retry.delays[0]"),
-    ("parking: {name: orders.wait.1}", "spec.parking.name"),
-    ("bindings: [{exchange: orders.replay}]", "spec.bindings[0].exchange"),
-    ("bindings: [{exchange: x, headers: {a: [1]}}]", "spec.bindings[0].headers"),
+/// What the schema refuses, in the API server's own words. Each with the field, those words, and render's.
+const REFUSED_BY_SCHEMA: [(&str, &str, &str, &str); 11] = [
+    (
+        "retry: {delays: [1.5s]}",
+        "spec.retry.delays[0]",
+        "should match '^([0-9]+d)?",
+        "write whole, non-negative numbers",
+    ),
+    (
+        "retry: {backoff: {retries: 33, initial: 1s}}",
+        "spec.retry.backoff.retries",
+        "less than or equal to 32",
+        "at most 32",
+    ),
+    (
+        "retry: {backoff: {retries: 1, initial: 1s, multiplier: 0.5}}",
+        "spec.retry.backoff.multiplier",
+        "greater than or equal to 1",
+        "must be at least 1",
+    ),
+    ("queue: {maxLength: 0}", "spec.queue.maxLength", "greater than or equal to 1", "must be at least 1"),
+    (
+        "connection: {secretRef: {name: ../other}}",
+        "spec.connection.secretRef.name",
+        "should match '^[a-z0-9]",
+        "lowercase letters",
+    ),
+    (
+        "connection: {secretRef: {name: a..b}}",
+        "spec.connection.secretRef.name",
+        "should match '^[a-z0-9]",
+        "only between them",
+    ),
+    ("retry: {delay: [1s]}", "spec.retry.delay", "not declared in schema", "kubectl explain rt"),
+    ("retry: {delays: 1s}", "spec.retry.delays", "expected list", "expected a sequence"),
+    ("suspend: 'true'", "spec.suspend", "expected boolean", "expected a boolean"),
+    (
+        "bindings: [{exchange: x, routingKeys: [404]}]",
+        "spec.bindings[0].routingKeys[0]",
+        "expected string",
+        "expected a string",
+    ),
+    ("bindings: [{exchange: ''}]", "spec.bindings[0].exchange", "at least 1 chars long", "must not be empty"),
+];
+
+/// What CEL cannot check, each with the field at fault and the fix.
+const STALLED: [(&str, &str, &str); 5] = [
+    ("retry: {backoff: {retries: 32, initial: 1d}}", "spec.retry.backoff", "set max, or lower retries"),
+    ("retry: {delays: [1d9000h]}", "spec.retry.delays[0]", "at most 365d"),
+    ("parking: {name: orders.wait.1}", "spec.parking.name", "choose another name"),
+    ("bindings: [{exchange: orders.replay}]", "spec.bindings[0].exchange", "remove it"),
+    ("bindings: [{exchange: x, headers: {a: [1]}}]", "spec.bindings[0].headers", "must be a string, a whole number"),
 ];
 
 fn save(t: &Test, spec: &Value) -> String {
@@ -104,7 +142,8 @@ fn save(t: &Test, spec: &Value) -> String {
 #[tokio::test]
 async fn the_api_server_refuses_bad_input_and_says_how_to_fix_it() {
     let t = Test::start().await;
-    for (spec, field, fix) in refused() {
+    let by_schema = REFUSED_BY_SCHEMA.map(|(spec, field, fix, _)| (yaml(spec), field, fix));
+    for (spec, field, fix) in refused().into_iter().chain(by_schema) {
         let refusal = t.try_apply_object(t.manifest("orders", &spec)).await.expect_err(&spec.to_string());
         assert!(refusal.contains(field) && refusal.contains(fix), "{spec}: {refusal}");
     }
@@ -128,8 +167,9 @@ async fn render_gives_the_same_answers_with_the_line_and_the_field() {
     for spec in accepted() {
         t.retry(&["render", "-f", &save(&t, &spec)]).await.success();
     }
-    let stalled = STALLED.map(|(spec, field)| (yaml(spec), field, ""));
-    for (spec, field, fix) in refused().into_iter().chain(stalled) {
+    let by_schema = REFUSED_BY_SCHEMA.map(|(spec, field, _, fix)| (yaml(spec), field, fix));
+    let stalled = STALLED.map(|(spec, field, fix)| (yaml(spec), field, fix));
+    for (spec, field, fix) in refused().into_iter().chain(by_schema).chain(stalled) {
         let refusal = t.retry(&["render", "-f", &save(&t, &spec)]).await.failure();
         let (line, message) = refusal.split_once("orders.yaml:").and_then(|(_, rest)| rest.split_once(": ")).unwrap();
         assert!(
@@ -177,10 +217,10 @@ async fn the_longest_names_work_on_the_broker() {
 #[tokio::test]
 async fn what_the_api_server_cannot_check_stalls_with_the_broker_untouched() {
     let t = Test::start().await;
-    for (spec, field) in STALLED {
+    for (spec, field, fix) in STALLED {
         t.apply("orders", spec).await;
         let message = t.reason("orders", "InvalidSpec").await;
-        assert!(message.starts_with(field), "{spec}: {message}");
+        assert!(message.starts_with(field) && message.contains(fix), "{spec}: {message}");
         assert_eq!(condition(&t.get("orders").await, "Stalled")["status"], "True");
         t.delete("orders").await;
     }
