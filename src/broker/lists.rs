@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use crate::api::{parsed_size, pruned};
 
-/// For all the lists of one vhost. That is some 25,000 queues, or 3,000 topologies.
+/// For all the lists of one vhost. That is some 20,000 queues.
 pub(super) const MAX_PARSED: usize = 48 << 20;
 /// A growing list has spare room, and each item then moves into an index.
 const SLOTS_PER_ITEM: usize = 3;
