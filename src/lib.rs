@@ -11,6 +11,8 @@ pub mod broker;
 
 pub mod connection;
 
+pub mod messages;
+
 pub mod telemetry;
 
 pub mod controller;

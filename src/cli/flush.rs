@@ -1,14 +1,13 @@
 use anyhow::Result;
 
 use super::{
-    access::{ClusterFlags, NameArgument},
-    messages::{Change, ChangeFlags, Fate, RateFlag, Selection},
+    access::ClusterFlags,
+    change::{ChangeFlags, RateFlag},
 };
+use crate::messages::{Action, Selection};
 
 #[derive(clap::Args)]
 pub struct Flush {
-    #[command(flatten)]
-    name: NameArgument,
     #[command(flatten)]
     rate: RateFlag,
     #[command(flatten)]
@@ -17,21 +16,6 @@ pub struct Flush {
 
 impl Flush {
     pub async fn run(self, cluster: &ClusterFlags) -> Result<()> {
-        self.flags.check_can_ask()?;
-        let live = self.name.open(cluster).await?;
-        // The last step first, so that a message which fails again lands where the flush has already been.
-        let queues: Vec<String> = live.passages().wait_queues().rev().collect();
-        let change = Change {
-            live: &live,
-            verb: ("Flush", "Flushed"),
-            route: format!("from the wait queues to {:?}", live.names.queue),
-            queues: queues.clone(),
-            selection: &Selection::default(),
-            rate: &self.rate,
-            keeps_order: true,
-            is_safe: &|passages| queues.iter().try_for_each(|queue| passages.may_release(queue)),
-            fate: &|_| Fate::Release,
-        };
-        change.run(&self.flags).await
+        self.flags.run(cluster, &Action::Flush, &Selection::default(), self.rate.rate).await
     }
 }

@@ -1,18 +1,22 @@
-//! `kubectl retry`. Each command has a file; `access`, `files` and `messages` hold what they share.
+//! `kubectl retry`. Each command has a file; the rest is what they share, and `crate::messages` does their work.
 
 mod access;
+mod change;
 mod completion;
 mod diagram;
 mod files;
 mod flush;
-mod messages;
+mod interrupt;
 mod r#move;
 mod output;
 mod peek;
 mod plan;
+mod progress;
 mod purge;
 mod render;
 mod replay;
+mod selection;
+mod spool;
 mod status;
 
 use std::process::ExitCode;
@@ -21,9 +25,9 @@ use clap::{Parser, Subcommand};
 
 use self::{
     access::ClusterFlags,
-    messages::Interrupted,
     output::{ClosedPipe, note},
 };
+use crate::messages;
 
 /// Look at RetryTopology resources, and handle their parked and waiting messages.
 #[derive(Parser)]
@@ -72,7 +76,7 @@ pub fn main() -> ExitCode {
     match block_on(run(arguments)) {
         Ok(code) => code,
         Err(error) if error.is::<ClosedPipe>() => ExitCode::SUCCESS,
-        Err(error) if error.is::<Interrupted>() => ExitCode::from(130),
+        Err(error) if matches!(error.downcast_ref(), Some(messages::Error::Cancelled)) => ExitCode::from(130),
         Err(error) => {
             note(format_args!("error: {error:#}"));
             ExitCode::from(failure)

@@ -25,7 +25,7 @@ impl OutputFlag {
     /// Prints the data if a format was asked for, and otherwise has `text` print it.
     pub fn print<T: Serialize>(&self, data: &T, text: impl FnOnce(&T) -> Result<()>) -> Result<()> {
         match self.format {
-            Some(format) => write(&format.document(data)?),
+            Some(format) => write(format.document(data)?),
             None => text(data),
         }
     }
@@ -48,7 +48,7 @@ impl Format {
     }
 
     pub fn print(self, data: &impl Serialize) -> Result<()> {
-        write(&self.document(data)?)
+        write(self.document(data)?)
     }
 }
 
@@ -69,7 +69,7 @@ fn needs_escape(c: char) -> bool {
     c != '\n' && is_unsafe(c)
 }
 
-/// A list that is printed piece by piece. One that is never ended is not valid JSON, so it cannot pass for whole.
+/// The text of a list, piece by piece. One that is never ended is not valid JSON, so it cannot pass for whole.
 pub struct List {
     format: Format,
     is_empty: bool,
@@ -80,27 +80,24 @@ impl List {
         Self { format, is_empty: true }
     }
 
-    pub fn extend(&mut self, items: &[impl Serialize]) -> Result<()> {
+    pub fn extend(&mut self, items: &[impl Serialize]) -> Result<String> {
         if items.is_empty() {
-            return Ok(());
+            return Ok(String::new());
         }
         let text = self.format.document(&items)?;
-        let is_first = std::mem::take(&mut self.is_empty);
-        match self.format {
-            Format::Json => {
-                write(if is_first { "[" } else { "," })?;
-                write(&text["[".len()..text.len() - "\n]\n".len()])
-            }
-            Format::Yaml => write(&text),
-        }
+        let opening = if std::mem::take(&mut self.is_empty) { "[" } else { "," };
+        Ok(match self.format {
+            Format::Json => [opening, &text["[".len()..text.len() - "\n]\n".len()]].concat(),
+            Format::Yaml => text,
+        })
     }
 
-    pub fn end(self) -> Result<()> {
-        write(match self.format {
+    pub fn end(self) -> &'static str {
+        match self.format {
             _ if self.is_empty => "[]\n",
             Format::Json => "\n]\n",
             Format::Yaml => "",
-        })
+        }
     }
 }
 
@@ -122,13 +119,15 @@ pub fn inline(text: &str) -> String {
     escape(text, is_unsafe)
 }
 
-fn harmless(text: impl Display) -> String {
+/// Lines that a terminal only shows.
+pub fn harmless(text: impl Display) -> String {
     escape(&text.to_string(), |c| c != '\t' && needs_escape(c))
 }
 
-fn write(text: &str) -> Result<()> {
+/// Only for text that has been made harmless.
+pub fn write(text: impl AsRef<[u8]>) -> Result<()> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
+    stdout.write_all(text.as_ref()).and_then(|()| stdout.flush()).map_err(|error| match error.kind() {
         io::ErrorKind::BrokenPipe => ClosedPipe.into(),
         _ => anyhow::Error::from(error).context("could not write the output"),
     })
@@ -136,12 +135,12 @@ fn write(text: &str) -> Result<()> {
 
 /// Prints lines.
 pub fn say(text: impl Display) -> Result<()> {
-    write(&(harmless(text) + "\n"))
+    write(harmless(text) + "\n")
 }
 
 /// In colour on a terminal, unless `NO_COLOR` is set.
 pub fn say_in(style: Style, text: impl Display) -> Result<()> {
-    write(&format!("{}\n", style.apply_to(harmless(text))))
+    write(format!("{}\n", style.apply_to(harmless(text))))
 }
 
 /// Prints what is not the command's result.

@@ -5,14 +5,19 @@ use std::{
 
 use anyhow::Result;
 use jiff::Timestamp;
-use lapin::message::Delivery;
 use serde::Serialize;
 use serde_json::Value;
 
 use super::{
-    access::{ClusterFlags, Live, NameArgument},
-    messages::{Export, History, Reader, Reason, Selection, is_the_brokers},
-    output::{List, OutputFlag, age, counted, heading, inline, note, or_dash, say, table},
+    access::{ClusterFlags, NameArgument},
+    output::{List, OutputFlag, age, counted, harmless, heading, inline, note, or_dash, say, table},
+    selection::SelectionFlags,
+    spool::Spool,
+};
+use crate::messages::{
+    Export, History, Reason, Scan, Selection, Session,
+    amqp::{self, Message},
+    is_the_brokers,
 };
 
 /// On a terminal, unless `--limit` says otherwise.
@@ -29,56 +34,74 @@ pub struct Peek {
     #[command(flatten)]
     output: OutputFlag,
     #[command(flatten)]
-    selection: Selection,
+    selection: SelectionFlags,
 }
 
 impl Peek {
-    pub async fn run(mut self, cluster: &ClusterFlags) -> Result<()> {
-        let live = self.name.open(cluster).await?;
-        let queue = &live.names.parked;
-        live.passages().may_read(queue)?;
-        let is_for_eyes = !self.summary && self.output.format.is_none() && io::stdout().is_terminal();
-        let is_capped = is_for_eyes && self.selection.limit.is_none();
+    pub async fn run(self, cluster: &ClusterFlags) -> Result<()> {
+        let Self { name, summary, output, selection } = self;
+        let (session, mut selection) = (name.open(cluster).await?, Selection::from(selection));
+        let is_capped = !summary && output.format.is_none() && io::stdout().is_terminal() && selection.limit.is_none();
         if is_capped {
-            self.selection.limit = Some(SCREENFUL);
+            selection.limit = Some(SCREENFUL);
         }
-        let parked = live.ready(queue).await?;
-        let mut reader = Reader::new(&live, queue, parked, &self.selection, self.summary);
-        let mut groups = Groups::default();
-        let shown = self.read(&live, &mut reader, &mut groups).await;
-        let put_back = reader.finish(true).await;
-        live.amqp.close().await;
-        let shown = shown?;
-        put_back?;
+        let mut view = match summary {
+            true => View::Summary(Groups::default()),
+            false => View::Each(Spool::new(), output.format.map(List::new)),
+        };
+        let read = view.read(&session, &selection).await;
+        session.amqp.close().await;
+        let (shown, parked) = read?;
+        // No message is held any more, so from here on Ctrl-C need not wait for anything.
+        session.cancel.cancel();
 
-        if self.summary {
-            groups.print(&self.output)?;
-        }
+        view.print(&output)?;
         if shown == 0 || (is_capped && shown == SCREENFUL && parked > shown) {
             let more = if shown > 0 { " Pass --limit for more, or --summary." } else { "" };
-            note(format_args!("Showed {shown} of {} in {queue:?}.{more}", counted(parked, "message")));
+            note(format_args!("Showed {shown} of {} in {:?}.{more}", counted(parked, "message"), session.names.parked));
+        }
+        Ok(())
+    }
+}
+
+enum View {
+    Summary(Groups),
+    /// Without a list, as text.
+    Each(Spool, Option<List>),
+}
+
+impl View {
+    /// Returns how many messages were selected, and how many are parked.
+    async fn read(&mut self, session: &Session, selection: &Selection) -> Result<(u64, u64)> {
+        let mut scan = Scan::parked(session, selection).await?;
+        let (mut shown, parked) = (0, scan.queue_length());
+        let read = async {
+            while let Some(messages) = scan.next().await? {
+                shown += messages.len() as u64;
+                self.add(messages.iter().map(|message| (message, History::of(message, &session.names))))?;
+            }
+            anyhow::Ok(())
+        };
+        read.await.and(scan.finish().await.map_err(Into::into)).map(|()| (shown, parked))
+    }
+
+    fn add<'a>(&mut self, messages: impl Iterator<Item = (&'a Message, History)>) -> Result<()> {
+        let export = |(message, history)| Export::new(message, history);
+        match self {
+            Self::Summary(groups) => messages.for_each(|(message, history)| groups.add(message, history)),
+            Self::Each(spool, Some(list)) => spool.add(&list.extend(&messages.map(export).collect::<Vec<_>>())?)?,
+            Self::Each(spool, None) => {
+                spool.add(&messages.map(|message| harmless(text(&export(message))) + "\n").collect::<String>())?;
+            }
         }
         Ok(())
     }
 
-    async fn read(&self, live: &Live, reader: &mut Reader<'_>, groups: &mut Groups) -> Result<u64> {
-        let mut list = self.output.format.filter(|_| !self.summary).map(List::new);
-        let mut shown = 0;
-        while let Some(messages) = reader.next(u64::MAX, |_| !self.summary).await? {
-            shown += messages.len() as u64;
-            let with_history = messages.iter().map(|message| (message, History::of(message, &live.names)));
-            if self.summary {
-                with_history.for_each(|(message, history)| groups.add(message, history));
-                continue;
-            }
-            let exports: Vec<Export> = with_history.map(|(message, history)| Export::new(message, history)).collect();
-            match &mut list {
-                Some(list) => list.extend(&exports)?,
-                None if exports.is_empty() => {}
-                None => say(exports.iter().map(text).collect::<Vec<_>>().join("\n"))?,
-            }
+    fn print(self, output: &OutputFlag) -> Result<()> {
+        match self {
+            Self::Summary(groups) => groups.print(output),
+            Self::Each(mut spool, list) => spool.add(list.map_or("", List::end)).and_then(|()| spool.print()),
         }
-        list.map_or(Ok(()), List::end).map(|()| shown)
     }
 }
 
@@ -95,8 +118,8 @@ fn text(message: &Export) -> String {
     };
     let History { reason, attempts, first_failed } = &message.history;
     for (label, value) in [
-        ("Id:", or_dash(message.id)),
-        ("Routing key:", message.routing_key.into()),
+        ("Id:", or_dash(message.id.as_ref())),
+        ("Routing key:", message.routing_key.to_string()),
         ("Reason:", reason.to_string()),
         ("Attempts:", or_dash(*attempts)),
         ("First failed:", when(*first_failed)),
@@ -106,7 +129,7 @@ fn text(message: &Export) -> String {
     let pair = |(name, value): (&String, &Value)| inline(&format!("{name}: {value}"));
     field("Properties:", &mut message.properties.iter().filter(|(name, _)| *name != "messageId").map(pair));
     // The lines above say what these say.
-    field("Headers:", &mut message.headers.iter().filter(|(name, _)| !is_the_brokers(name)).map(pair));
+    field("Headers:", &mut message.headers.iter().filter(|(name, _)| !is_the_brokers(name.as_bytes())).map(pair));
     let body = &message.body[..message.body.floor_char_boundary(BODY_SHOWN)];
     let rest = (body.len() < message.body.len()).then(|| "(cut short; -o json has all of it)".to_owned());
     let label = if message.body_encoding == "utf8" { "Body:" } else { "Body, base64:" };
@@ -127,8 +150,8 @@ struct Group {
 }
 
 impl Groups {
-    fn add(&mut self, message: &Delivery, History { reason, first_failed, .. }: History) {
-        let routing_key = message.routing_key.to_string();
+    fn add(&mut self, message: &Message, History { reason, first_failed, .. }: History) {
+        let routing_key = amqp::text(&message.routing_key).into_owned();
         let group = self.0.entry((reason, routing_key.clone()));
         let group = group.or_insert(Group { count: 0, reason, routing_key, first_failed });
         group.count += 1;

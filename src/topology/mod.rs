@@ -7,6 +7,7 @@
 
 mod adoption;
 mod delays;
+mod guard;
 mod hazards;
 mod leftovers;
 mod matcher;
@@ -30,6 +31,7 @@ mod version;
 mod tests;
 
 pub use delays::schedule;
+pub use guard::{Guard, Unguardable};
 pub use names::Names;
 pub use objects::{Binding, Destination, Exchange, Policy, Queue, Table};
 pub use ownership::{Claim, Owner, Presence, Standing, standing};

@@ -6,13 +6,20 @@ use anyhow::{Result, anyhow, bail};
 use kube::ResourceExt;
 use url::Url;
 
-use super::{Amqp, Cluster, ClusterFlags, tunnel};
+use super::{
+    cluster::{Cluster, ClusterFlags},
+    tunnel,
+};
 use crate::{
     api::{RetryTopologySpec, Stored},
     broker::{Broker, Endpoint, Unsupervised},
-    cli::output::{counted, note},
+    cli::{interrupt, progress::Progress},
     connection::Reference,
-    topology::{Claim, Names, Owner, Passages, Snapshot, Standing, Version},
+    messages::{
+        Session,
+        amqp::{Address, Amqp},
+    },
+    topology::{Claim, Names, Owner, Snapshot, Standing, Version},
 };
 
 /// One vhost, with the credentials that the operator uses for it.
@@ -21,7 +28,7 @@ pub struct Link {
     pub endpoint: Endpoint,
     pub vhost: String,
     /// Of the Secret or the cluster, where a Service with a bare name is looked for.
-    pub(super) namespace: String,
+    namespace: String,
     version: Version,
 }
 
@@ -47,6 +54,12 @@ impl Link {
         (self.endpoint.url.clone(), is_bare.then(|| self.namespace.clone()))
     }
 
+    pub async fn amqp(&self, cluster: &Cluster) -> Result<Amqp> {
+        let mut address = Address::of(&self.endpoint, &self.vhost)?;
+        address.tunnel = tunnel::open(cluster, &self.namespace, address.host(), address.port()).await?;
+        Ok(Amqp::connect(address).await?)
+    }
+
     pub async fn snapshot(&self, with_statistics: bool) -> Result<Snapshot> {
         Ok(self.broker.observe(self.version, with_statistics).await?)
     }
@@ -58,44 +71,25 @@ pub struct NameArgument {
     name: String,
 }
 
-/// A topology whose messages can be handled. It needs only names, so that a bad edit does not lock anybody out.
-pub struct Live {
-    pub names: Names,
-    pub snapshot: Snapshot,
-    pub amqp: Amqp,
-    pub link: Link,
-}
-
 impl NameArgument {
-    pub async fn open(&self, flags: &ClusterFlags) -> Result<Live> {
+    pub async fn open(&self, flags: &ClusterFlags) -> Result<Session> {
         let cluster = flags.connect().await?;
         let resource = cluster.get(&self.name).await?;
         let (spec, claim) = claim_of(&resource)?;
         let link = Link::open(&cluster, &cluster.namespace, spec).await?;
-        let (snapshot, amqp) = tokio::try_join!(link.snapshot(false), Amqp::connect(&cluster, &link))?;
-        match cluster.standing(&claim, &spec.vhost, &snapshot).await {
-            Standing::Taken { problem, .. } => bail!(problem),
-            _ => Ok(Live { names: claim.names, snapshot, amqp, link }),
+        let (snapshot, amqp) = tokio::try_join!(link.snapshot(false), link.amqp(&cluster))?;
+        if let Standing::Taken { problem, .. } = cluster.standing(&claim, &spec.vhost, &snapshot).await {
+            bail!(problem);
         }
-    }
-}
-
-impl Live {
-    pub fn passages(&self) -> Passages<'_> {
-        Passages { names: &self.names, snapshot: &self.snapshot }
-    }
-
-    /// How many messages can be taken from the queue now.
-    pub async fn ready(&self, queue: &str) -> Result<u64> {
-        let (ready, _) = self.amqp.count(queue).await?;
-        let listed = self.snapshot.queue(queue).filter(|state| state.messages > Some(ready));
-        if let Some(unacked @ 1..) = listed.and_then(|state| state.messages_unacknowledged) {
-            note(format_args!(
-                "A moment ago a reader held {} of {queue:?}. Any that it still holds are left out.",
-                counted(unacked, "message")
-            ));
-        }
-        Ok(ready)
+        let progress = Progress::default();
+        Ok(Session {
+            names: claim.names,
+            snapshot,
+            broker: link.broker,
+            amqp,
+            cancel: interrupt::on_signal(),
+            report: Box::new(move |event| progress.report(event)),
+        })
     }
 }
 

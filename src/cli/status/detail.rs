@@ -8,9 +8,10 @@ use super::Row;
 use crate::{
     api::Stored,
     cli::{
-        access::{Amqp, Cluster, Link, claim_of},
+        access::{Cluster, Link, claim_of},
         output::{counted, heading, or_dash, say, say_in, table},
     },
+    messages::amqp::{Amqp, Count},
     topology::{self, ManagedQueue, Role, Snapshot, Source, Version},
 };
 
@@ -73,7 +74,7 @@ impl<'a> Inspector<'a> {
         detail.sources = topology.sources.iter().map(source).collect();
         if !matches!(self.open, Some((_, Ok(_)))) {
             let link = Link::open(self.cluster, resource.namespace(), spec).await?;
-            let amqp = Amqp::connect(self.cluster, &link).await;
+            let amqp = link.amqp(self.cluster).await;
             self.open = Some((link, amqp));
         }
         let (link, amqp) = self.open.as_ref().expect("just opened");
@@ -101,7 +102,7 @@ impl<'a> Inspector<'a> {
             let mut rung = Rung::new(managed, topology.delays.len(), &snapshot);
             // The management API's counts lag by seconds, which would hide what the last command did.
             if let (Ok(amqp), Some(_)) = (amqp, snapshot.queue(&rung.name).filter(|queue| queue.is_running())) {
-                let (ready, consumers) = amqp.count(&rung.name).await?;
+                let Count { ready, consumers } = amqp.count(&rung.name).await?;
                 (rung.ready, rung.consumers) = (Some(ready), Some(consumers));
             }
             rung.problems().for_each(|problem| detail.add_problem(problem));

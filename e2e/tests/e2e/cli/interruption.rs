@@ -2,21 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use e2e::{Process, Test, binary, eventually, with_headers};
+use e2e::{eventually, with_headers};
 use serde_json::json;
 
-use super::{PARKED, numbers, orders};
-
-/// Sends the signal once the command has moved some messages into the work queue.
-async fn stop(t: &Test, line: &str, signal: i32) -> Process {
-    let before = t.vhost.count("orders").await;
-    let mut command = t.command(binary("kubectl-retry")).into_std();
-    let process = Process::spawn(command.args(line.split(' ')), &t.folder.join(&format!("log-{before}")));
-    process.until("to move messages", async || t.vhost.count("orders").await > before + 20).await;
-    process.signal(signal);
-    process.ended().await;
-    process
-}
+use super::{PARKED, numbers, orders, stop};
 
 #[tokio::test]
 async fn after_ctrl_c_the_total_is_what_moved() {

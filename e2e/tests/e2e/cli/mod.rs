@@ -1,20 +1,25 @@
-//! `kubectl retry`, one file per command. Against kind, these reach the broker by the plugin's own port-forward.
+//! `kubectl retry`, a file for each command or hazard. Against kind, these reach the broker by the plugin's own port-forward.
 
 mod connecting;
 mod files;
 mod flush;
 mod interruption;
 mod r#move;
+mod odd_messages;
 mod outage;
 mod peek;
 mod plan;
+mod priorities;
 mod purge;
+mod put_back;
+mod readers;
 mod render;
 mod replay;
 mod status;
 mod terminal;
 
-use e2e::{Message, Output, Test, yaml};
+use e2e::{Message, Output, Process, Test, binary, yaml};
+use lapin::BasicProperties;
 use serde_json::Value;
 
 const PARKED: &str = "orders.parked";
@@ -38,6 +43,22 @@ async fn fail(t: &Test, key: &str, numbers: std::ops::Range<u64>) {
 
 async fn retry(t: &Test, line: &str) -> Output {
     t.retry(&line.split(' ').collect::<Vec<_>>()).await
+}
+
+/// Sends the signal once the command has moved some messages into the work queue.
+async fn stop(t: &Test, line: &str, signal: i32) -> Process {
+    let before = t.vhost.count("orders").await;
+    let mut command = t.command(binary("kubectl-retry")).into_std();
+    let process = Process::spawn(command.args(line.split(' ')), &t.folder.join(&format!("log-{before}")));
+    process.until("to move messages", async || t.vhost.count("orders").await > before + 20).await;
+    process.signal(signal);
+    process.ended().await;
+    process
+}
+
+async fn publish_urgent(t: &Test, exchange: &str, key: &str, number: u64) {
+    let properties = BasicProperties::default().with_priority(9).with_message_id(number.to_string().into());
+    t.vhost.publish_with(exchange, key, number.to_string(), properties).await;
 }
 
 async fn json(t: &Test, line: &str) -> Value {

@@ -1,7 +1,7 @@
 use lapin::BasicProperties;
 use serde_json::{Value, json};
 
-use super::{PARKED, json, numbers, orders, range, retry};
+use super::{json, numbers, orders, range, retry};
 
 #[tokio::test]
 async fn a_classic_queue_drains_in_order_with_its_routing_keys() {
@@ -44,29 +44,18 @@ async fn an_old_dead_letter_queue_moves_into_parking_and_can_be_replayed() {
 }
 
 #[tokio::test]
-async fn what_a_full_queue_refuses_is_never_lost() {
+async fn what_a_full_queue_refuses_stays_in_the_source() {
     let t = orders().await;
     t.create("orders", "{retry: {delays: []}, queue: {maxLength: 5}}").await;
-    // Putting a message back a second time would drop it.
-    let arguments = json!({"x-queue-type": "quorum", "x-delivery-limit": 1});
-    t.vhost.put("queues", "old", json!({"durable": true, "arguments": arguments})).await;
+    t.vhost.declare_queue("old", "classic").await;
     t.vhost.publish("", "old", 0..200).await;
 
-    let mut reported = [0, 0];
-    for _ in 0..4 {
-        let run = retry(&t, "move orders --from old --yes -o json").await;
-        let totals: Value = serde_json::from_str(&run.stdout).unwrap();
-        reported[0] += totals["messages"].as_u64().unwrap() as usize;
-        reported[1] += totals["parkedInstead"].as_u64().unwrap() as usize;
-        assert!(run.failure().contains("maxLength"));
-    }
-    assert_eq!([t.vhost.count("orders").await, t.vhost.count(PARKED).await], reported);
-    let mut all = numbers(
-        &[t.vhost.drain("orders").await, t.vhost.drain(PARKED).await].into_iter().flatten().collect::<Vec<_>>(),
-    );
-    all.extend(numbers(&t.vhost.drain("old").await));
-    all.sort_unstable();
-    assert_eq!(all, range(0..200));
+    let run = retry(&t, "move orders --from old --yes -o json").await;
+    let totals: Value = serde_json::from_str(&run.stdout).unwrap();
+    assert!(run.failure().contains("maxLength"));
+    let moved = numbers(&t.vhost.drain("orders").await);
+    assert!(totals["messages"] == moved.len() && totals["inDoubt"] == 0, "{totals}");
+    assert_eq!([moved, numbers(&t.vhost.drain("old").await)].concat(), range(0..200));
 }
 
 #[tokio::test]

@@ -148,7 +148,8 @@ async fn the_export_loses_nothing() {
     let mut as_yaml = yaml(retry(&t, "peek orders -o yaml").await.success());
     for export in [&mut exported, &mut as_yaml] {
         for table in ["headers", "headerTypes"] {
-            export[0][table].as_object_mut().unwrap().remove("x-delivery-count");
+            // The broker's counts of the looks differ between versions.
+            export[0][table].as_object_mut().unwrap().retain(|name, _| !name.ends_with("-count"));
         }
         assert_eq!(*export, expected);
     }
@@ -192,18 +193,4 @@ async fn it_will_not_read_a_queue_that_could_drop_what_it_reads() {
         assert!(retry(&t, line).await.failure().contains("is not under policy"), "{line}");
     }
     assert!(!t.vhost.take(PARKED, 1).await[0].redelivered);
-}
-
-#[tokio::test]
-async fn a_property_that_is_not_text_stops_it_with_the_cause_and_takes_nothing() {
-    let t = orders().await;
-    t.vhost.publish("orders.park", "", 0..3).await;
-    // Our own client cannot send these bytes.
-    let publish = "import pika, sys; \
-        channel = pika.BlockingConnection(pika.URLParameters(sys.argv[1])).channel(); channel.confirm_delivery(); \
-        channel.basic_publish('orders.park', '', '3', pika.BasicProperties(correlation_id=b'\\xff\\x1b[2J'))";
-    e2e::run(t.command("python").args(["-c", publish, &t.vhost.amqp_url()])).await.success();
-    let error = retry(&t, "peek orders").await.failure();
-    assert!(error.contains("not UTF-8") && !error.contains('\x1b'), "{error}");
-    t.vhost.wait_count(PARKED, 4).await;
 }

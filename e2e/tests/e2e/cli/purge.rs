@@ -10,7 +10,7 @@ async fn it_deletes_what_was_selected_and_nothing_else() {
     fail(&t, "order.placed", 5..6).await;
     t.vhost.publish("shop", "test.ping", [9]).await;
 
-    let dry = json!({"messages": 6, "parkedInstead": 0, "inDoubt": 0, "dryRun": true, "complete": true});
+    let dry = json!({"messages": 6, "inDoubt": 0, "gone": 0, "dryRun": true, "complete": true});
     assert_eq!(json(&t, "purge orders --dry-run").await, dry);
     assert_eq!(
         retry(&t, "purge orders --routing-key test.# -y").await.success(),

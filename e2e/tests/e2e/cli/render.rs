@@ -9,7 +9,9 @@ async fn the_definitions_import_as_a_working_ladder_that_the_operator_takes_up_a
     let t = Test::start().await;
     let resources = [("orders", &*format!("{{retry: {{delays: [1ms]}}, {FEED}}}")), ("audit", FEED)];
     let file = save(&t, &resources);
-    let definitions = yaml(retry(&t, &format!("render -f {file} -o definitions")).await.success());
+    let version = t.vhost.api.version().await.map(|number| number.to_string()).join(".");
+    let definitions = retry(&t, &format!("render -f {file} -o definitions --broker-version {version}")).await;
+    let definitions = yaml(definitions.success());
     t.vhost.api.post(&["definitions"], definitions).await;
 
     t.vhost.publish("shop", "order.placed", [1]).await;

@@ -18,7 +18,7 @@ async fn on_terminal(t: &Test, line: &str, typed: &str, no_color: &str) -> Strin
 }
 
 /// Runs the plugin on a pseudo-terminal, types the answer if it asks, and returns all that it showed.
-async fn answering<'a>(t: &Test, line: &str, no_color: &str, answer: impl AsyncFnOnce() -> &'a str) -> String {
+pub async fn answering<'a>(t: &Test, line: &str, no_color: &str, answer: impl AsyncFnOnce() -> &'a str) -> String {
     let (mut near, mut far) = (0, 0);
     let size = libc::winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 };
     // SAFETY: openpty fills both descriptors, which nothing else owns.
@@ -90,7 +90,8 @@ async fn a_purge_deletes_only_what_was_agreed_to() {
         t.vhost.publish("orders.park", "", 10..12).await;
         "y\n"
     };
-    assert!(answering(&t, "purge orders", "", others_take_their_place).await.contains("nothing was changed"));
+    let screen = answering(&t, "purge orders", "", others_take_their_place).await;
+    assert!(screen.contains("Deleted 0") && screen.contains("Another 5 had left"), "{screen}");
     assert_eq!(super::peek(&t, "").await, [10, 11]);
 }
 

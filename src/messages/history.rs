@@ -1,22 +1,32 @@
 //! What happened to a parked message, read from the headers that the broker wrote.
 
 use jiff::Timestamp;
-use lapin::{message::Delivery, types::AMQPValue};
 use serde::Serialize;
 
+use super::amqp::{Field, Message};
 use crate::topology::{LAST_EXCHANGE, LAST_REASON, Names, RETRY_COUNT};
 
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, clap::ValueEnum, strum::Display, strum::EnumString,
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Serialize,
+    strum::EnumIter,
+    strum::EnumMessage,
+    strum::IntoStaticStr,
+    strum::Display,
+    strum::EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
-#[value(rename_all = "snake_case")]
 pub enum Reason {
     /// A consumer rejected it, with no retry left
     Rejected,
     /// It was requeued, or crashed its consumer, too often
-    #[value(alias = "delivery-limit")]
     DeliveryLimit,
     /// It waited too long for a consumer
     Expired,
@@ -37,16 +47,34 @@ pub struct History {
     pub first_failed: Option<Timestamp>,
 }
 
-pub fn header<'a>(message: &'a Delivery, name: &str) -> Option<&'a AMQPValue> {
-    message.properties.headers().as_ref()?.inner().get(name)
+const DELIVERY_COUNT: &str = "x-delivery-count";
+const ACQUIRED_COUNT: &str = "x-acquired-count";
+
+/// Whether the header is one that a quorum queue changes when it hands a message out again.
+pub(super) fn is_read_counter(header: &[u8]) -> bool {
+    header == DELIVERY_COUNT.as_bytes() || header == ACQUIRED_COUNT.as_bytes()
 }
 
-fn text<'a>(message: &'a Delivery, name: &str) -> Option<&'a str> {
-    str::from_utf8(header(message, name)?.as_long_string()?.as_bytes()).ok()
+/// These describe the original. On a copy RabbitMQ 3.13 would believe them, and could drop it as a loop.
+pub fn is_the_brokers(header: &[u8]) -> bool {
+    is_read_counter(header)
+        || header == b"x-death"
+        || header.starts_with(b"x-first-death-")
+        || header.starts_with(b"x-last-death-")
+}
+
+/// The failed deliveries that the message takes along to the next queue, as it does from RabbitMQ 4.3 on. Only those
+/// brokers write both counters, which tells them apart also during a rolling upgrade.
+pub(super) fn carried_failures(message: &Message) -> Option<u64> {
+    message.header(ACQUIRED_COUNT).and(message.header(DELIVERY_COUNT))?.as_u64()
+}
+
+fn text<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
+    message.header(name)?.as_str()
 }
 
 impl History {
-    pub fn of(message: &Delivery, names: &Names) -> Self {
+    pub fn of(message: &Message, names: &Names) -> Self {
         let last_queue = text(message, "x-last-death-queue");
         let died_of = text(message, LAST_REASON)
             .filter(|_| last_queue == Some(&names.queue))
@@ -59,9 +87,9 @@ impl History {
             }
             // A consumer's copy keeps the headers of the wait that it last came from.
             None => {
-                let count = header(message, RETRY_COUNT).and_then(|count| super::export::plain(count).as_u64());
+                let count = message.header(RETRY_COUNT).and_then(Field::as_u64);
                 let waited = last_queue.and_then(|queue| names.wait_step(queue)).map(|step| step as u64 + 1);
-                if [names.park().as_str(), ""].contains(&message.exchange.as_str()) {
+                if message.exchange.is_empty() || message.exchange == names.park().as_bytes() {
                     (Reason::Published, waited.or(count.map(|count| count + 1)))
                 } else {
                     (Reason::Republished, count.or(waited))
@@ -72,11 +100,11 @@ impl History {
     }
 }
 
-fn first_failed(message: &Delivery, names: &Names) -> Option<Timestamp> {
-    let deaths = header(message, "x-death")?.as_array()?.as_slice().iter().filter_map(AMQPValue::as_field_table);
+fn first_failed(message: &Message, names: &Names) -> Option<Timestamp> {
+    let deaths = message.header("x-death")?.as_array()?.filter_map(Field::as_table);
     let times = deaths.filter_map(|death| {
-        let queue = death.inner().get("queue")?.as_long_string()?.to_string();
-        death.inner().get("time")?.as_timestamp().filter(|_| names.has_queue(&queue))
+        let queue = death.get("queue")?.as_str()?;
+        death.get("time")?.as_u64().filter(|_| names.has_queue(queue))
     });
     Timestamp::from_second(times.min()?.try_into().ok()?).ok()
 }

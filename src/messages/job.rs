@@ -1,0 +1,163 @@
+//! A replay, purge, flush or move, from counting its messages to the totals.
+
+use std::num::NonZeroU32;
+
+use tokio::time::Instant;
+
+use super::{
+    action::{Action, Fate},
+    error::{Error, Result},
+    guard,
+    roster::Roster,
+    scan::Scan,
+    selection::Selection,
+    session::{Event, Session},
+    source::Source,
+    transfer::{Scope, Totals, Transfer},
+};
+use crate::topology::Guard;
+
+pub struct Job<'a> {
+    session: &'a Session,
+    action: &'a Action,
+    selection: &'a Selection,
+    /// In messages a second.
+    rate: Option<NonZeroU32>,
+    sources: Vec<Source>,
+    /// One for each source, once they are fixed.
+    scopes: Vec<Scope>,
+    checked: Instant,
+}
+
+impl<'a> Job<'a> {
+    /// Checks that the job is safe. It takes no message, and changes nothing.
+    pub async fn new(
+        session: &'a Session,
+        action: &'a Action,
+        selection: &'a Selection,
+        rate: Option<NonZeroU32>,
+    ) -> Result<Self> {
+        let (passages, checked, mut sources) = (session.passages(), Instant::now(), Vec::new());
+        for queue in action.sources(&passages)? {
+            action.check(&passages, &queue)?;
+            Guard::of(&queue, &session.names, &session.snapshot)?;
+            sources.push(Source::open(session, &queue).await?);
+        }
+        Ok(Self { session, action, selection, rate, sources, scopes: Vec::new(), checked })
+    }
+
+    /// How many messages it would handle. Only a filter makes it read them.
+    pub async fn count(mut self) -> Result<u64> {
+        if self.selection.has_filters() {
+            return self.fix_messages().await;
+        }
+        let ready = self.sources.iter().map(|source| source.count.ready).sum();
+        Ok(self.selection.limit.map_or(ready, |limit| limit.min(ready)))
+    }
+
+    /// Settles which messages `run` handles, and returns how many. It holds none afterwards, so a person can be asked.
+    pub async fn fix_messages(&mut self) -> Result<u64> {
+        let mut total = 0;
+        for source in &self.sources {
+            let scope = self.scope(source, total, None).await?;
+            total += scope.len();
+            self.scopes.push(scope);
+        }
+        Ok(total)
+    }
+
+    /// The totals are true whether or not it ran to its end.
+    pub async fn run(mut self) -> (Totals, Result<()>) {
+        let mut transfer = Transfer::new(self.session, self.action, self.rate, self.checked);
+        let outcome = self.run_sources(&mut transfer).await;
+        let totals = transfer.totals;
+        let mut outcome = outcome.and(transfer.finish().await);
+        for source in self.sources.iter().filter(|source| !source.is_store) {
+            let left = self.leave(source, outcome.is_ok()).await;
+            outcome = outcome.and(left);
+        }
+        (totals, outcome)
+    }
+
+    async fn run_sources(&mut self, transfer: &mut Transfer<'_>) -> Result<()> {
+        // A paced job lasts, so it fixes the messages of all its queues now.
+        if self.scopes.is_empty() && self.rate.is_some() {
+            self.fix_messages().await?;
+        }
+        let mut fixed = std::mem::take(&mut self.scopes).into_iter();
+        for mut source in self.sources.clone() {
+            let can_be_overtaken = self.rate.is_some() && source.has_priorities;
+            let scope = match fixed.next() {
+                None => self.scope(&source, transfer.totals.messages, Some(transfer)).await?,
+                // For as long as it runs, arrivals of a higher priority would use up the count.
+                Some(Scope::First(count))
+                    if can_be_overtaken && guard::can_be_read_twice(self.session, &source.queue) =>
+                {
+                    Scope::Listed(self.list(&source, Some(count), None).await?)
+                }
+                Some(scope) => scope,
+            };
+            if scope.len() > 0 {
+                guard::put_on(self.session, &source.queue).await?;
+                source.recount(self.session).await?;
+                transfer.run(&source, scope).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Tidies up after a move from someone else's queue.
+    async fn leave(&self, source: &Source, was_drained: bool) -> Result<()> {
+        let Session { names, snapshot, report, .. } = self.session;
+        if was_drained {
+            source.report_leftovers(self.session).await?;
+        } else if let Some(limit) = &Guard::of(&source.queue, names, snapshot)?.limit {
+            report(Event::LimitApplies { limit });
+        }
+        guard::take_off(self.session, &source.queue, was_drained).await
+    }
+
+    /// `earlier` is how many messages the queues before this one gave. Someone else's queue is only counted, unless
+    /// there is a filter: all of it is wanted, and to read it we might have to change its policy.
+    async fn scope(&self, source: &Source, earlier: u64, transfer: Option<&mut Transfer<'_>>) -> Result<Scope> {
+        let limit = self.selection.limit.map(|limit| limit - earlier);
+        Ok(if source.is_store || self.selection.has_filters() {
+            Scope::Listed(self.list(source, limit, transfer).await?)
+        } else {
+            Scope::First(source.count.ready.min(limit.unwrap_or(u64::MAX)))
+        })
+    }
+
+    /// Reads the selected messages, and puts them back. Given a transfer, it has that settle those that need no copy
+    /// while they are still held, which saves reading them twice. They are then not on the roster.
+    async fn list(&self, source: &Source, limit: Option<u64>, transfer: Option<&mut Transfer<'_>>) -> Result<Roster> {
+        let (mut roster, mut to_settle) = (Roster::default(), Vec::new());
+        if source.count.ready == 0 {
+            return Ok(roster);
+        }
+        if !source.is_store && !guard::can_be_read_twice(self.session, &source.queue) {
+            let cause = "gives up or delays messages that are put back, so it cannot be filtered; move all of it";
+            return Err(Error::CannotDrain(format!("queue {:?} {cause}", source.queue)));
+        }
+        guard::put_on(self.session, &source.queue).await?;
+        let mut scan = Scan::open(self.session, source, self.selection, limit).await?;
+        let outcome = async {
+            while let Some(messages) = scan.next().await? {
+                let room = scan.reader.room_for_properties();
+                for message in messages {
+                    match transfer.is_some().then(|| self.action.fate(&message, self.session, room)) {
+                        Some(Fate::Settle(verdict)) => to_settle.push((message.receipt, verdict)),
+                        _ => roster.add(&message),
+                    }
+                }
+            }
+            // Not before the last is taken, or a message that fails again at once could be taken a second time.
+            if let Some(transfer) = transfer {
+                transfer.settle_held(&mut scan.reader, &to_settle).await
+            } else {
+                Ok(())
+            }
+        };
+        outcome.await.and(scan.finish().await).map(|()| roster)
+    }
+}
