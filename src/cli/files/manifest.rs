@@ -5,9 +5,9 @@ use kube::{Resource, api::ObjectMeta};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::document::{Document, Lines};
+use super::node::Node;
 use crate::{
-    api::{RetryTopology, RetryTopologySpec},
+    api::{RetryTopology, RetryTopologySpec, pruned},
     topology::{FieldError, Topology, object_name, validate},
 };
 
@@ -17,7 +17,7 @@ pub struct Manifest {
     pub spec: RetryTopologySpec,
     pub topology: Topology,
     file: String,
-    lines: Lines,
+    written: Node,
 }
 
 #[derive(Deserialize)]
@@ -27,39 +27,41 @@ struct Written {
 }
 
 impl Manifest {
-    /// `None` for an object of another kind.
-    pub(super) fn read(file: &str, Document { mut value, lines }: Document) -> Result<Option<Self>> {
-        let mut take = |field: &str| value.as_object_mut().and_then(|object| object.remove(field)).unwrap_or_default();
-        let (version, kind, _) = (take("apiVersion"), take("kind"), take("status"));
-        let (version, kind) = (version.as_str().unwrap_or_default(), kind.as_str().unwrap_or_default());
-        // Either is enough, so that a slip in the other is refused rather than skipped.
-        if kind != RetryTopology::kind(&()) && version.split('/').next() != Some(&RetryTopology::group(&())) {
-            return Ok(None);
-        }
+    /// Either field is enough, so that a slip in the other is refused rather than skipped.
+    pub(super) fn is_one(object: &Node) -> bool {
+        object.texts("kind").any(|kind| kind == RetryTopology::kind(&()))
+            || object.texts("apiVersion").any(|version| version.split('/').next() == Some(&RetryTopology::group(&())))
+    }
+
+    pub(super) fn read(file: &str, written: Node) -> Result<Self> {
         let (Written { metadata, spec }, topology) =
-            check(version, kind, value).map_err(|error| refusal(file, &lines, &error))?;
+            written.to_json().and_then(check).map_err(|error| refusal(file, &written, &error))?;
         let name = metadata.name.unwrap_or_default();
-        Ok(Some(Self { name, namespace: metadata.namespace, spec, topology, file: file.into(), lines }))
+        Ok(Self { name, namespace: metadata.namespace, spec, topology, file: file.into(), written })
     }
 
     pub fn place(&self, field: &str) -> String {
-        format!("{}:{}", self.file, self.lines.of(field))
+        format!("{}:{}", self.file, self.written.line_of(field))
     }
 
     pub fn refusal(&self, error: &FieldError) -> anyhow::Error {
-        refusal(&self.file, &self.lines, error)
+        refusal(&self.file, &self.written, error)
     }
 }
 
-fn refusal(file: &str, lines: &Lines, error: &FieldError) -> anyhow::Error {
-    anyhow!("{file}:{}: {error}", lines.of(&error.field))
+fn refusal(file: &str, written: &Node, error: &FieldError) -> anyhow::Error {
+    anyhow!("{file}:{}: {error}", written.line_of(&error.field))
 }
 
-fn check(version: &str, kind: &str, value: Value) -> Result<(Written, Topology), FieldError> {
+fn check(value: Value) -> Result<(Written, Topology), FieldError> {
+    // As the operator would see it.
+    let mut value: Value = serde_json::from_str(&pruned(&value.to_string())).unwrap_or_default();
+    let mut take = |field: &str| value.as_object_mut().and_then(|object| object.remove(field)).unwrap_or_default();
+    let (version, kind, _) = (take("apiVersion"), take("kind"), take("status"));
     for (field, written, ours) in
         [("apiVersion", version, RetryTopology::api_version(&())), ("kind", kind, RetryTopology::kind(&()))]
     {
-        FieldError::unless(written == ours, field, format!("must be {ours}"))?;
+        FieldError::unless(written == *ours, field, format!("must be {ours}"))?;
     }
     for field in ["metadata", "spec"] {
         FieldError::unless(value.get(field).is_some(), field, "is required")?;

@@ -2,6 +2,8 @@
 
 mod document;
 mod manifest;
+mod node;
+mod resources;
 
 use std::{
     collections::HashMap,
@@ -10,9 +12,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 
 pub use self::manifest::Manifest;
+use self::resources::Resources;
 use crate::topology::FieldError;
 
 #[derive(clap::Args)]
@@ -28,21 +31,18 @@ pub struct FileFlags {
 impl FileFlags {
     /// Every RetryTopology in the files, or the fault of each one that is refused.
     pub fn read(&self) -> Result<Vec<Manifest>> {
-        let mut found = Vec::new();
+        let mut resources = Resources::default();
         for path in &self.paths {
             if path.as_os_str() == "-" {
-                found.extend(read("<stdin>", io::stdin().lock()));
+                resources.read("<stdin>", io::stdin().lock());
                 continue;
             }
             for file in self.files(path)? {
                 let opened = File::open(&file).with_context(|| format!("could not read {}", file.display()))?;
-                found.extend(read(&file.display().to_string(), opened));
+                resources.read(&file.display().to_string(), opened);
             }
         }
-        ensure!(!found.is_empty(), "the input holds no RetryTopology");
-        let faults: Vec<String> = found.iter().filter_map(|found| Some(found.as_ref().err()?.to_string())).collect();
-        ensure!(faults.is_empty(), "{}", faults.join("\n"));
-        found.into_iter().collect()
+        resources.finish()
     }
 
     fn files(&self, path: &Path) -> Result<Vec<PathBuf>> {
@@ -56,15 +56,6 @@ impl FileFlags {
                 && path.extension().is_some_and(|ending| ["yaml", "yml", "json"].iter().any(|known| ending == *known))
         };
         Ok(entries.into_iter().map(walkdir::DirEntry::into_path).filter(is_manifest).collect())
-    }
-}
-
-fn read(file: &str, reader: impl io::Read) -> Vec<Result<Manifest>> {
-    match document::read(reader) {
-        Ok(documents) => {
-            documents.into_iter().filter_map(|document| Manifest::read(file, document).transpose()).collect()
-        }
-        Err((line, fault)) => vec![Err(anyhow::anyhow!("{file}:{line}: {fault}"))],
     }
 }
 

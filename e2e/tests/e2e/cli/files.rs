@@ -51,6 +51,7 @@ async fn a_refusal_gives_the_file_the_line_and_the_field() {
         ("name: orders", "name: Orders", "<stdin>:6: metadata.name: must be"),
         ("v1alpha1", "v1", "<stdin>:3: apiVersion: must be retrytopology.dev/v1alpha1"),
         ("kind: RetryTopology", "kind: Retrytopology", "<stdin>:4: kind: must be RetryTopology"),
+        ("  retry:", "  queue:", "<stdin>:11: spec.queue: is given twice"),
         ("    maxLength", "\tmaxLength", "<stdin>:10: "),
     ];
     for (right, wrong, refusal) in cases {
@@ -58,6 +59,52 @@ async fn a_refusal_gives_the_file_the_line_and_the_field() {
         assert!(error.contains(refusal), "{refusal} in {error}");
     }
     assert!(render("kind: Other").await.failure().contains("holds no RetryTopology"));
+}
+
+#[tokio::test]
+async fn what_kubectl_takes_is_taken() {
+    let shared = "kind: List\nconnection: &shared {secretRef: {name: rabbitmq}}\nitems:\n";
+    let item = |i| {
+        let head = "apiVersion: retrytopology.dev/v1alpha1, kind: RetryTopology";
+        format!("- {{{head}, metadata: {{name: q{i}}}, spec: {{connection: *shared}}}}\n")
+    };
+    let list = render(shared.to_owned() + &(0..150).map(item).collect::<String>()).await.success();
+    assert_eq!(list.matches("RetryTopology q").count(), 150);
+
+    let clean = render(CLEAN).await.success();
+    for other in ["kind: ConfigMap\ndata: {a: 1, a: 2}\n---\n".into(), "kind: Other\n---\n".repeat(2_000)] {
+        assert_eq!(render(other + CLEAN).await.success(), clean);
+    }
+}
+
+#[tokio::test]
+async fn a_file_that_would_grow_past_a_limit_is_refused_in_little_memory() {
+    let with_headers =
+        |headers: String| format!("{CLEAN}  bindings:\n  - exchange: shop\n    headers: {headers}\n---\n");
+    let list = |item: &str, count| format!("[{}]", vec![item; count].join(","));
+    let doubling: String = (1..40).map(|i| format!("a{i}: &a{i} [*a{0}, *a{0}]\n", i - 1)).collect();
+    let long = "x".repeat(1_000);
+    let cases = [
+        (
+            with_headers(format!("{{list: {}}}", list("{a: 1}", 75_000))).repeat(4),
+            ":1: this resource would take more than 4 MiB",
+        ),
+        (
+            with_headers(format!("{}{}{}", format!("{{{long}: ").repeat(10), list("0", 200_000), "}".repeat(10))),
+            "4 MiB",
+        ),
+        (format!("a0: &a0 [x]\n{doubling}"), "more than 500000 values"),
+        (format!("a: &a {}\nb: {}", long.repeat(1_000), list("*a", 1_000)), "32 MiB of text"),
+        (format!("a: &a {}\nb: {}\n---\n", long.repeat(30), list("*a", 1_000)).repeat(20), "past 256 MiB"),
+        (format!("a: {}", "[".repeat(100) + &"]".repeat(100)), "more than 64 deep"),
+        (format!("{CLEAN}---\n").repeat(10_001), "more than 10000 resources"),
+    ];
+    for (file, refusal) in cases {
+        let mut command = Command::new("sh");
+        command.args(["-c", "ulimit -d 200000; exec \"$0\" render -f -"]).arg(binary("kubectl-retry"));
+        let error = run_with_input(&mut command, file).await.failure();
+        assert!(error.contains(refusal), "{refusal} in {:.300}", error);
+    }
 }
 
 #[tokio::test]
