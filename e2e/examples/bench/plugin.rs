@@ -1,6 +1,10 @@
 //! Each command of `kubectl retry`, on a small and a large input.
 
-use e2e::Vhost;
+use std::time::Duration;
+
+use e2e::{Process, Vhost, binary, in_time};
+use futures::{StreamExt, stream};
+use lapin::BasicProperties;
 use serde_json::json;
 
 use crate::{bare::names, judge, median, report, rig::Rig, seconds};
@@ -8,6 +12,8 @@ use crate::{bare::names, judge, median, report, rig::Rig, seconds};
 const MESSAGES: [u64; 2] = [100, 100_000];
 const RESOURCES: [usize; 2] = [1, 100];
 const REPLAYED: u64 = 30_000;
+/// The size of a body, and how many.
+const MOVED: [(usize, usize); 2] = [(1 << 10, 30_000), (16 << 10, 10_000)];
 
 pub async fn run() {
     let rig = Rig::start().await;
@@ -20,6 +26,9 @@ pub async fn run() {
     };
 
     replay(vhost, async || time("replay orders --yes").await).await;
+    for (body, count) in MOVED {
+        r#move(&rig, body, count).await;
+    }
 
     // Each with the queue that it needs filled first.
     let commands = [
@@ -77,20 +86,14 @@ async fn replay(vhost: &Vhost, command: impl AsyncFn() -> f64) {
         vhost.wait_count("orders", REPLAYED as usize).await;
         consumer.close().await;
     };
-    let shovel = async || {
-        let uri = format!("amqp:///{}", vhost.name);
-        let value =
-            json!({"src-uri": uri, "src-queue": "orders.parked", "dest-uri": uri, "dest-exchange": "orders.replay"});
-        vhost.api.put(&["parameters", "shovel", &vhost.name, "replay"], json!({"value": value})).await;
-        vhost.wait_count("orders", REPLAYED as usize).await;
-    };
     let (mut ours, mut theirs) = (Vec::new(), Vec::new());
     for _ in 0..3 {
         ours.push(rate(vhost, command()).await);
         theirs.push(rate(vhost, reject_all()).await);
     }
-    let (ours, theirs, shovel) = (median(ours), median(theirs), rate(vhost, shovel()).await);
-    vhost.api.delete(&["parameters", "shovel", &vhost.name, "replay"]).await;
+    let (ours, theirs, shovel) =
+        (median(ours), median(theirs), rate(vhost, shovel(vhost, "orders.parked", REPLAYED as usize)).await);
+    delete_shovel(vhost).await;
     let result = format!(
         "{ours:.0}/s, {:.2} times bare rejections ({theirs:.0}/s); a shovel moves {shovel:.0}/s",
         ours / theirs
@@ -108,4 +111,63 @@ async fn rate(vhost: &Vhost, moving: impl Future) -> f64 {
     .await;
     empty(vhost).await;
     REPLAYED as f64 / elapsed
+}
+
+/// Looks more often than `wait_count`, whose pauses would blur a time of a second or two.
+async fn arrived(vhost: &Vhost, count: usize) {
+    let wait = async {
+        while vhost.count("orders").await < count {
+            tokio::time::sleep(Duration::from_millis(20)).await;
+        }
+    };
+    in_time("messages in the work queue", wait).await;
+}
+
+/// Has a shovel with default settings move a queue's messages into the work queue.
+async fn shovel(vhost: &Vhost, queue: &str, count: usize) {
+    let (uri, path) = (format!("amqp:///{}", vhost.name), ["parameters", "shovel", &vhost.name, "bench"]);
+    let value = json!({"src-uri": uri, "src-queue": queue, "dest-uri": uri, "dest-exchange": "orders.replay"});
+    vhost.api.put(&path, json!({"value": value})).await;
+    arrived(vhost, count).await;
+}
+
+async fn delete_shovel(vhost: &Vhost) {
+    vhost.api.delete(&["parameters", "shovel", &vhost.name, "bench"]).await;
+}
+
+async fn r#move(rig: &Rig, body: usize, count: usize) {
+    let vhost = &rig.t.vhost;
+    // Deleting a shovel can put back messages that it has copied already.
+    let clear = async || {
+        empty(vhost).await;
+        vhost.delete("queues", "old").await;
+        vhost.declare_queue("old", "classic").await;
+    };
+    let fill = async || {
+        let publisher = vhost.publisher().await;
+        let publish = |_| publisher.try_send("", "old", vec![b'x'; body], BasicProperties::default());
+        stream::iter(0..count).map(publish).buffer_unordered(500).count().await;
+    };
+    let (mut ours, mut theirs, mut memory) = (Vec::new(), Vec::new(), 0);
+    for _ in 0..3 {
+        fill().await;
+        let mut command = rig.t.command(binary("kubectl-retry")).into_std();
+        let plugin = Process::spawn(command.args(["move", "orders", "--yes", "--from=old"]), &rig.t.folder.join("log"));
+        let moving = async {
+            arrived(vhost, count / 2).await;
+            memory = memory.max(plugin.peak_memory());
+            arrived(vhost, count).await;
+        };
+        ours.push(count as f64 / seconds(moving).await);
+        assert!(plugin.ended().await.success(), "{}", plugin.log());
+        clear().await;
+
+        fill().await;
+        theirs.push(count as f64 / seconds(shovel(vhost, "old", count)).await);
+        delete_shovel(vhost).await;
+        clear().await;
+    }
+    let (ours, theirs) = (median(ours), median(theirs));
+    let result = format!("{ours:.0}/s in {} MiB, {:.2} times a shovel ({theirs:.0}/s)", memory >> 20, ours / theirs);
+    judge(&format!("`move` of {count} messages of {} KiB", body >> 10), result, "at least 0.9", ours >= 0.9 * theirs);
 }
