@@ -54,7 +54,7 @@ pub async fn take_off(session: &Session, queue: &str, was_drained: bool) -> Resu
         let depth = session.observe().await?.queue(queue).and_then(|state| state.depth());
         Ok::<_, Error>(depth.is_some_and(|depth| depth.held == 0))
     };
-    if was_drained && (limit.is_none() || holds_none().await?) {
+    if was_drained && (limit.is_none() || holds_none().await.unwrap_or(false)) {
         session.broker.apply(&Step::DeletePolicy(name)).await?;
     } else {
         (session.report)(Event::GuardKept { queue, policy: &name });

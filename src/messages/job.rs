@@ -161,3 +161,9 @@ impl<'a> Job<'a> {
         outcome.await.and(scan.finish().await).map(|()| roster)
     }
 }
+
+/// A job can be spawned on a runtime with many threads.
+const _: fn(Job) = |job| {
+    fn is_send(_: impl Send) {}
+    is_send(job.run());
+};

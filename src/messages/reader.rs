@@ -27,6 +27,8 @@ const BATCH_BYTES: usize = 8 << 20;
 const HELD_PER_CHANNEL: u64 = 8_000;
 /// The same for every batch: a quorum queue then sees one consumer, and puts its messages back in order.
 const TAG: &str = "kubectl-retry";
+/// How often it goes on to the messages that arrived while it was reading.
+const EXTRA_ROUNDS: u32 = 8;
 const IDLE: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -45,7 +47,8 @@ pub struct Reader<'a> {
     /// The tags that each channel holds, from channel 1 on. Only the last channel takes more.
     held: Vec<BTreeSet<u64>>,
     /// How many more messages it will take. It starts as the queue's count, so that arrivals cannot make it endless.
-    pub remaining: u64,
+    remaining: u64,
+    extra_rounds: u32,
     /// Asked for, and not received yet.
     awaited: u64,
     batch_size: u64,
@@ -60,6 +63,7 @@ impl<'a> Reader<'a> {
             connection: amqp.open().await?,
             held: Vec::new(),
             remaining: source.count.ready,
+            extra_rounds: 0,
             awaited: 0,
             batch_size: FIRST_BATCH,
             was_last_redelivered: false,
@@ -75,22 +79,39 @@ impl<'a> Reader<'a> {
             }
             self.ask_for(wanted).await?;
         }
-        let (mut messages, mut bytes) = (Vec::new(), 0);
-        while self.is_mid_batch() && bytes < BATCH_BYTES {
-            let Some(message) = self.receive().await? else {
-                (self.awaited, self.remaining) = (0, 0);
-                break;
-            };
-            (self.awaited, bytes) = (self.awaited - 1, bytes + size(&message));
-            messages.push(message);
+        let mut messages = Vec::new();
+        let received = self.receive_part(&mut messages).await;
+        if !matches!(received, Ok(true)) {
+            (self.awaited, self.remaining) = (0, 0);
         }
         if !self.is_mid_batch() {
             let cancel = Basic::Cancel(Cancel { consumer_tag: TAG.into(), nowait: false });
-            messages.extend(self.call(self.channel(), AMQPClass::Basic(cancel)).await?);
+            let last = self.call(self.channel(), AMQPClass::Basic(cancel)).await;
+            messages.extend(received.and(last)?);
         }
         let largest = messages.iter().map(size).max().unwrap_or(1);
         self.batch_size = ((BATCH_BYTES / largest) as u64).clamp(1, MAX_BATCH.min(self.batch_size * 4));
         Ok(messages)
+    }
+
+    /// Like `take`. But an arrival that overtakes uses up the count, and leaves an older message unread. So where that
+    /// can happen, it goes on to the messages that lie past the count.
+    pub async fn take_or_read_on(&mut self, at_most: u64) -> Result<Vec<Message>> {
+        let messages = self.take(at_most).await?;
+        if !messages.is_empty()
+            || !self.source.has_priorities
+            || self.held.is_empty()
+            || self.extra_rounds == EXTRA_ROUNDS
+        {
+            return Ok(messages);
+        }
+        self.extra_rounds += 1;
+        self.remaining = self.amqp.count(&self.source.queue).await?.ready;
+        self.take(at_most).await
+    }
+
+    pub fn is_past_count(&self) -> bool {
+        self.extra_rounds > 0
     }
 
     /// Whether the broker is still sending. Nothing can be settled until it has finished.
@@ -134,6 +155,17 @@ impl<'a> Reader<'a> {
         self.connection.send(self.channel(), AMQPClass::Basic(Basic::Consume(consume)))?;
         self.awaited = wanted;
         Ok(())
+    }
+
+    /// Up to the end of the batch, or as much as may be in memory. Returns whether the queue kept up.
+    async fn receive_part(&mut self, messages: &mut Vec<Message>) -> Result<bool> {
+        let mut bytes = 0;
+        while self.is_mid_batch() && bytes < BATCH_BYTES {
+            let Some(message) = self.receive().await? else { return Ok(false) };
+            (self.awaited, bytes) = (self.awaited - 1, bytes + size(&message));
+            messages.push(message);
+        }
+        Ok(true)
     }
 
     /// `None` if the queue has run dry, as when its messages expire or its consumers take them.

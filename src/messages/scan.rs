@@ -9,9 +9,6 @@ use super::{
     source::Source,
 };
 
-/// How often it goes on to the messages that arrived while it was reading.
-const EXTRA_ROUNDS: u32 = 8;
-
 /// It holds all that it has read until `finish`. Do not wait for a person meanwhile.
 pub struct Scan<'a> {
     session: &'a Session,
@@ -19,7 +16,6 @@ pub struct Scan<'a> {
     selection: &'a Selection,
     wanted: u64,
     undated: u64,
-    extra_rounds: u32,
     /// Those seen so far. `None` stands for a message that sets no priority.
     priorities: Vec<Option<u8>>,
 }
@@ -39,9 +35,9 @@ impl<'a> Scan<'a> {
         limit: Option<u64>,
     ) -> Result<Self> {
         let (reader, wanted) = (Reader::open(&session.amqp, source).await?, limit.unwrap_or(u64::MAX));
-        let length = if selection.has_filters() { reader.remaining } else { reader.remaining.min(wanted) };
+        let length = if selection.has_filters() { source.count.ready } else { source.count.ready.min(wanted) };
         (session.report)(Event::Began(length));
-        Ok(Self { session, reader, selection, wanted, undated: 0, extra_rounds: 0, priorities: Vec::new() })
+        Ok(Self { session, reader, selection, wanted, undated: 0, priorities: Vec::new() })
     }
 
     /// How many messages the queue had at the start, selected or not.
@@ -56,10 +52,7 @@ impl<'a> Scan<'a> {
             return Ok(None);
         }
         let at_most = if self.selection.has_filters() { u64::MAX } else { self.wanted };
-        let mut messages = self.reader.take(at_most).await?;
-        if messages.is_empty() && self.begin_extra_round().await? {
-            messages = self.reader.take(at_most).await?;
-        }
+        let mut messages = self.reader.take_or_read_on(at_most).await?;
         if messages.is_empty() {
             return Ok(None);
         }
@@ -68,23 +61,13 @@ impl<'a> Scan<'a> {
         Ok(Some(messages))
     }
 
-    /// An arrival that overtakes uses up the count, and leaves an older message unread. So it reads on.
-    async fn begin_extra_round(&mut self) -> Result<bool> {
-        let Source { queue, has_priorities, .. } = &self.reader.source;
-        if *has_priorities && !self.priorities.is_empty() && self.extra_rounds < EXTRA_ROUNDS {
-            self.reader.remaining = self.session.amqp.count(queue).await?.ready;
-            self.extra_rounds += 1;
-        }
-        Ok(self.reader.remaining > 0)
-    }
-
     fn selects(&mut self, message: &Message) -> bool {
         let priority = message.properties.get(Property::Priority).and_then(<[u8]>::first).copied();
         if !self.priorities.contains(&priority) {
             self.priorities.push(priority);
         }
         // Among equals nothing overtakes, so all that lies past the count has arrived since.
-        let is_late = self.extra_rounds > 0 && self.priorities.len() == 1;
+        let is_late = self.reader.is_past_count() && self.priorities.len() == 1;
         if is_late || self.wanted == 0 {
             return false;
         }

@@ -126,7 +126,11 @@ impl<'a> Transfer<'a> {
         while scope.len() > 0 && self.refused == 0 {
             // A stop comes before a batch is taken, so that nothing need be put back.
             self.wait_for_turn(&reader.source.queue).await?;
-            let mut messages = reader.take(scope.len().min(burst.into()) + in_the_way).await?;
+            let at_most = scope.len().min(burst.into()) + in_the_way;
+            let mut messages = match scope {
+                Scope::First(_) => reader.take(at_most).await?,
+                Scope::Listed(_) => reader.take_or_read_on(at_most).await?,
+            };
             let taken = messages.len();
             if taken == 0 {
                 break;

@@ -4,7 +4,7 @@
 //! each message that is past its delivery limit. On RabbitMQ 4.3 a poison message is past it on arrival.
 
 use super::{
-    Names, Policy, Setting, Settings, Snapshot,
+    Names, Origin, Policy, Setting, Settings, Snapshot,
     names::exact_pattern,
     objects::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, OVERFLOW},
 };
@@ -20,13 +20,14 @@ pub struct Guard {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "queue {queue:?} drops a message that is put back too often, under {limit}, and {obstacle} stands in the way of \
-     keeping it; no message was taken"
+    "no message was taken, as queue {queue:?} drops any that is put back too often, under {limit}, and {obstacle} \
+     keeps it from dead-lettering them safely; {advice}"
 )]
 pub struct Unguardable {
     queue: String,
     limit: String,
     obstacle: String,
+    advice: &'static str,
 }
 
 impl Guard {
@@ -45,12 +46,15 @@ impl Guard {
             settings.get(DELIVERY_LIMIT).filter(|_| is_reachable)
         };
         let Some(limit) = limit_under(now) else { return Ok(Self::default()) };
-        let refusal =
-            |limit: &Setting, obstacle| Unguardable { queue: queue.into(), limit: limit.to_string(), obstacle };
+        let refusal = |limit: &Setting, obstacle: String, advice| {
+            Err(Unguardable { queue: queue.into(), limit: limit.to_string(), obstacle, advice })
+        };
         // The operator would stall on a policy above its own.
         if let Some(ours) = now.policy.filter(|policy| policy.name == Names::policy(queue)) {
-            let obstacle = refusal(&limit, format!("policy {:?}", ours.name));
-            return if now.is_at_least_once() { Ok(Self { policy: None, limit: Some(limit) }) } else { Err(obstacle) };
+            if now.is_at_least_once() {
+                return Ok(Self { policy: None, limit: Some(limit) });
+            }
+            return refusal(&limit, format!("policy {:?}", ours.name), "run this again once its topology is Ready");
         }
 
         let mut policy = Policy {
@@ -74,10 +78,15 @@ impl Guard {
         let needed = [(DEAD_LETTER_STRATEGY, "at-least-once"), (OVERFLOW, "reject-publish")];
         policy.definition = needed.iter().fold(policy.definition, |keys, (key, value)| keys.with(key, *value));
         let guarded = Settings { policy: Some(&policy), ..now };
-        match needed.iter().find_map(|(key, value)| guarded.get(key).filter(|setting| setting.value != *value)) {
-            Some(overruling) => Err(refusal(&limit, overruling.to_string())),
-            None => Ok(Self { policy: Some(policy), limit: Some(limit) }),
-        }
+        let overruling =
+            needed.iter().find_map(|(key, value)| guarded.get(key).filter(|setting| setting.value != *value));
+        let Some(overruling) = overruling else { return Ok(Self { policy: Some(policy), limit: Some(limit) }) };
+        let advice = if limit.origin == Origin::Argument && overruling.origin == Origin::Argument {
+            "a queue's arguments cannot be changed, so have its own consumers drain it"
+        } else {
+            "take the key out of that operator policy, and run this again"
+        };
+        refusal(&limit, overruling.to_string(), advice)
     }
 }
 

@@ -76,3 +76,18 @@ async fn a_source_that_cannot_be_drained_is_refused() {
         assert!(error.contains(cause), "{error}");
     }
 }
+
+#[tokio::test]
+async fn empty_bodies_and_those_of_many_frames_arrive_whole() {
+    let t = orders().await;
+    t.vhost.declare_queue("old", "quorum").await;
+    // The small ones make the batches grow, so that the large ones overfill one.
+    let sizes = [vec![0; 100], vec![131_063, 131_064, 131_065], vec![1 << 20; 20], vec![1; 100]].concat();
+    let bodies: Vec<Vec<u8>> = sizes.into_iter().zip(0u8..).map(|(size, byte)| vec![byte; size]).collect();
+    let publisher = t.vhost.publisher().await;
+    for body in &bodies {
+        publisher.try_send("", "old", body, BasicProperties::default()).await;
+    }
+    assert_eq!(json(&t, "move orders --from old --yes").await["messages"], bodies.len());
+    assert!(t.vhost.drain("orders").await.iter().map(|message| &message.data).eq(&bodies));
+}

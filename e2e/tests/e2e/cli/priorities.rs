@@ -1,6 +1,7 @@
 //! From RabbitMQ 4.0 on, a message of a higher priority overtakes those in a quorum queue.
 
 use e2e::eventually;
+use serde_json::json;
 
 use super::{PARKED, json, numbers, orders, peek, publish_urgent, range, terminal::answering};
 
@@ -46,13 +47,19 @@ async fn a_message_that_keeps_failing_is_replayed_once_like_the_others() {
 #[tokio::test]
 async fn arrivals_take_nobodys_place_in_a_slow_move() {
     let t = orders().await;
-    t.vhost.declare_queue("old", "quorum").await;
-    t.vhost.publish("", "old", 0..30).await;
-    let overtake = async {
-        eventually("the move to begin", async || t.vhost.count("orders").await > 0).await;
-        publish_urgent(&t, "", "old", 99).await;
-    };
-    tokio::join!(json(&t, "move orders --from old --yes --rate 10"), overtake);
-    assert_eq!(numbers(&t.vhost.drain("orders").await), range(0..30));
-    assert_eq!(numbers(&t.vhost.drain("old").await), [99]);
+    for (source, arguments) in [
+        ("quorum", json!({"x-queue-type": "quorum"})),
+        ("classic", json!({"x-queue-type": "classic", "x-max-priority": 9})),
+    ] {
+        t.vhost.put("queues", source, json!({"durable": true, "arguments": arguments})).await;
+        t.vhost.publish("", source, 0..30).await;
+        let overtake = async {
+            eventually("the move to begin", async || t.vhost.count("orders").await > 0).await;
+            publish_urgent(&t, "", source, 99).await;
+        };
+        let line = format!("move orders --from {source} --yes --rate 10");
+        tokio::join!(json(&t, &line), overtake);
+        assert_eq!(numbers(&t.vhost.drain("orders").await), range(0..30), "{source}");
+        assert_eq!(numbers(&t.vhost.drain(source).await), [99]);
+    }
 }
