@@ -37,7 +37,6 @@ pub enum Verdict {
     Delete,
     /// Rejected, so that the broker sends it to the queue's dead-letter exchange.
     DeadLetter,
-    PutBack,
 }
 
 pub struct Reader<'a> {
@@ -231,10 +230,10 @@ impl<'a> Reader<'a> {
         let multiple = held.iter().take(tags.len()).eq(tags);
         tags.iter().for_each(|tag| _ = held.remove(tag));
         for &delivery_tag in if multiple { &tags[tags.len() - 1..] } else { tags } {
-            // On RabbitMQ 4.3 a nack costs the message nothing. A reject or a closed channel is a failed delivery.
             let method = match verdict {
                 Verdict::Delete => Basic::Ack(Ack { delivery_tag, multiple }),
-                _ => Basic::Nack(Nack { delivery_tag, multiple, requeue: verdict == Verdict::PutBack }),
+                // Unlike a reject, it is no failed delivery to RabbitMQ 4.3.
+                Verdict::DeadLetter => Basic::Nack(Nack { delivery_tag, multiple, requeue: false }),
             };
             self.connection.send(channel, AMQPClass::Basic(method))?;
         }
@@ -251,19 +250,28 @@ impl<'a> Reader<'a> {
         self.finish_batch().await?;
 
         for channel in 1..=self.channel() {
-            let held = &self.held[usize::from(channel) - 1];
-            let held: Vec<_> = held.iter().map(|&tag| (Receipt { channel, tag }, Verdict::PutBack)).collect();
-            if !held.is_empty() {
-                let expected = self.amqp.count(&self.source.queue).await?.ready + held.len() as u64;
-                self.settle(&held).await?;
-                self.wait_until(|count| count.ready >= expected).await?;
-            }
+            self.put_back(channel).await?;
         }
         // A channel drops what it has yet to pass to the queue when it closes. The queue counts us until it has all.
         let others = self.source.count.consumers;
         self.wait_until(|count| count.consumers <= others).await?;
         self.connection.close().await;
         Ok(())
+    }
+
+    async fn put_back(&mut self, channel: u16) -> Result<()> {
+        let held = std::mem::take(&mut self.held[usize::from(channel) - 1]);
+        let Some(&delivery_tag) = held.last() else { return Ok(()) };
+        let expected = self.amqp.count(&self.source.queue).await?.ready + held.len() as u64;
+        // RabbitMQ 4.3 counts a closed channel as a failed delivery, and 3.13 shuffles the messages of a nack.
+        if self.source.has_free_nacks {
+            let nack = Nack { delivery_tag, multiple: true, requeue: true };
+            self.connection.send(channel, AMQPClass::Basic(Basic::Nack(nack)))?;
+            self.call(channel, AMQPClass::Tx(Tx::Commit(Commit {}))).await?;
+        } else {
+            self.connection.close_channel(channel).await?;
+        }
+        self.wait_until(|count| count.ready >= expected).await
     }
 
     /// Gives up after a while, as others may be changing the counts.

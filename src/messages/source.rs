@@ -23,6 +23,8 @@ pub struct Source {
     pub is_quorum: bool,
     /// Whether a message can overtake one that came before it.
     pub has_priorities: bool,
+    /// Whether a nack that requeues adds nothing to a message's count of failed deliveries.
+    pub has_free_nacks: bool,
     /// As of the last `count`.
     pub count: Count,
 }
@@ -44,6 +46,7 @@ impl Source {
             is_quorum,
             has_priorities: (is_quorum && snapshot.version >= QUORUM_PRIORITIES)
                 || state.arguments.get("x-max-priority").is_some(),
+            has_free_nacks: snapshot.version >= Version::UNCOUNTED_NACKS,
             count: Count { ready: 0, consumers: 0 },
         };
         source.recount(session).await?;

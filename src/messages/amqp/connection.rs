@@ -120,6 +120,11 @@ impl Connection {
         self.call(channel, AMQPClass::Channel(channel::AMQPMethod::Open(channel::Open {}))).await.map(drop)
     }
 
+    pub async fn close_channel(&mut self, channel: u16) -> Result<(), AmqpError> {
+        let close = channel::Close { reply_code: 200, reply_text: "done".into(), class_id: 0, method_id: 0 };
+        self.call(channel, AMQPClass::Channel(channel::AMQPMethod::Close(close))).await.map(drop)
+    }
+
     /// Queues a method. It goes out with the next `flush` or `receive`.
     pub fn send(&mut self, channel: u16, method: AMQPClass) -> Result<(), AmqpError> {
         self.unsent.extend(frames::encode(&AMQPFrame::Method(channel, method))?);
