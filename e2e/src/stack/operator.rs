@@ -5,7 +5,7 @@ use std::process::{Command, ExitStatus};
 use std::sync::{Arc, Mutex};
 
 use super::{Port, Process, Scratch};
-use crate::{binary, http, yaml};
+use crate::{binary, http};
 
 /// One replica, which keeps its port and its log through restarts. Clones control the same one.
 #[derive(Clone)]
@@ -90,14 +90,11 @@ impl Operator {
         process.expect("a started operator")
     }
 
-    /// Fails if the latest process has ever taken more memory than the chart allows it.
+    /// Fails if the latest process has ever taken 128 MiB, which is half of what the chart allows it.
     pub fn assert_within_memory_limit(&self) {
-        let values = yaml(include_str!("../../../config/chart/values.yaml"));
-        let limit = values["resources"]["limits"]["memory"].as_str().and_then(|limit| limit.strip_suffix("Mi"));
-        let limit: usize = limit.and_then(|limit| limit.parse().ok()).expect("a limit in Mi");
         let peak = self.process().peak_memory() >> 20;
         println!("peak: {peak} MiB");
-        assert!(peak < limit, "the operator took {peak} MiB, of {limit}");
+        assert!(peak < 128, "the operator took {peak} MiB");
     }
 
     pub fn log_path(&self) -> PathBuf {

@@ -105,8 +105,9 @@ mod local {
             let router = as_a_broker(&t, queues.fallback(async || "[]")).await;
             let _port = serve(&t, name, router).await;
             let has_cause = |it: &Value| condition(it, "Ready")["message"].to_string().contains(cause);
-            t.until(name, "to name the cause", has_cause).await;
+            t.until(name, "to have a status", |it| !condition(it, "Ready").is_null()).await;
             t.operator().assert_within_memory_limit();
+            t.until(name, "to name the cause", has_cause).await;
             t.delete(name).await;
         }
         t.create("orders", "retry: {delays: []}").await;
