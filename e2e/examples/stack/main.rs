@@ -57,6 +57,7 @@ impl Local {
         run_with_input(create.args(["create", "-f", "-"]), secret).await.success();
         let account = cluster.operator_kubeconfig.as_ref().expect("an installed ServiceAccount");
         let operator = Operator::new(account, None);
+        operator.resync_often();
         operator.start(&[]).await;
         (operator, vhost)
     }

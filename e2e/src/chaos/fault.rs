@@ -70,7 +70,7 @@ pub(super) struct Servers {
 impl Servers {
     pub async fn start() -> Self {
         let (plane, nodes) = tokio::join!(ControlPlane::start(), Broker::options().start_cluster());
-        let options = Test::options().control_plane(&plane).broker(&nodes[0]);
+        let options = Test::options().resync().control_plane(&plane).broker(&nodes[0]);
         let t = options.start().await;
         Self { t, nodes, plane }
     }

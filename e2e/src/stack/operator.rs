@@ -27,7 +27,7 @@ impl Operator {
         Self(Arc::new(Replica {
             process: Mutex::default(),
             env: Mutex::default(),
-            resync_interval: Mutex::new("2s"),
+            resync_interval: Mutex::new("1h"),
             kubeconfig: kubeconfig.to_owned(),
             namespace: namespace.map(str::to_owned),
             port: Port::reserve(),
@@ -46,7 +46,7 @@ impl Operator {
     }
 
     /// Kills it if it runs, starts it with these extra flags, and waits for `/readyz`.
-    /// It resyncs every 2 s, unless the flags say otherwise.
+    /// By default no resync comes during a test, as that would hide a change that failed to wake it.
     pub async fn start(&self, flags: &[&str]) {
         let process = self.spawn(flags);
         process.until("to be ready", || self.try_get("/readyz")).await;

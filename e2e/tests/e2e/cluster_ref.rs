@@ -90,7 +90,7 @@ impl Network {
 }
 
 async fn start() -> (Test, Network) {
-    let t = Test::options().operator_stopped().start().await;
+    let t = Test::options().resync().operator_stopped().start().await;
     install_crd(&t).await;
     let network = Network::lead_to(&t, &t.vhost.broker.management).await;
     (t, network)

@@ -54,7 +54,7 @@ async fn a_faulty_secret_is_explained_without_being_quoted() {
 /// The permissions are those that docs/connecting.md gives.
 #[tokio::test]
 async fn the_documented_permissions_build_repair_and_delete_a_topology() {
-    let t = Test::start().await;
+    let t = Test::options().resync().start().await;
     let page = std::fs::read_to_string(e2e::repository("docs/connecting.md")).unwrap();
     let mut commands = page.lines().filter(|line| line.contains("set_permissions"));
     let narrow = commands.next_back().unwrap();

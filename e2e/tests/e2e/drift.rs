@@ -82,7 +82,7 @@ mod local {
 
     #[tokio::test]
     async fn a_blocked_wait_queue_is_noticed_even_if_someone_else_restored_its_policy() {
-        let t = Test::start().await;
+        let t = Test::options().resync().start().await;
         let policy = block_the_wait_queue(&t).await;
         t.vhost.put("policies", "retrytopology.orders.wait.1", policy).await;
         t.operator().start(&[]).await;
@@ -91,7 +91,7 @@ mod local {
 
     #[tokio::test]
     async fn after_a_delay_is_shortened_old_messages_do_not_block_new_ones() {
-        let t = Test::start().await;
+        let t = Test::options().resync().start().await;
         t.create("orders", "retry: {delays: [1h]}").await;
         t.vhost.publish("", "orders.wait.1", 0..3).await;
         t.create("orders", "retry: {delays: [1s]}").await;
@@ -120,7 +120,7 @@ mod local {
     #[tokio::test]
     async fn a_replaced_broker_gets_everything_back_with_its_owner() {
         let mut broker = Broker::start().await;
-        let t = Test::options().broker(&broker).start().await;
+        let t = Test::options().resync().broker(&broker).start().await;
         let created = t.create("orders", "{retry: {delays: [1ms]}, bindings: [{exchange: shop, type: fanout}]}").await;
         let _second_url = t.proxy("other").await;
         t.apply("rival", "{queue: {name: orders}, connection: {secretRef: {name: other}}}").await;

@@ -37,7 +37,7 @@ mod local {
 
     #[tokio::test]
     async fn a_restart_and_resyncs_write_nothing_and_share_their_reads() {
-        let t = Test::options().operator_stopped().start().await;
+        let t = Test::options().resync().operator_stopped().start().await;
         let proxy = fleet(&t).await;
         t.operator().stop().await;
         let before = t.resource_versions().await;

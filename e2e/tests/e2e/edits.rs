@@ -32,7 +32,7 @@ async fn a_ladder_that_is_reshaped_under_load_loses_and_doubles_nothing() {
 
 #[tokio::test]
 async fn a_removed_step_stays_until_it_is_empty_and_its_message_is_then_parked() {
-    let t = Test::start().await;
+    let t = Test::options().resync().start().await;
     t.create("orders", "retry: {delays: [1ms, 1h]}").await;
     t.vhost.publish("", "orders", 0..1).await;
     let mut consumer = t.vhost.consume("orders").await;

@@ -5,7 +5,7 @@ use serde_json::json;
 
 /// A tenant, and the owner of a Secret called `rabbitmq` that the tenant's topology `orders` refers to.
 async fn tenant_and_owner() -> (Test, Test) {
-    let (t, owner) = tokio::join!(Test::start(), Test::options().operator_stopped().start());
+    let (t, owner) = tokio::join!(Test::options().resync().start(), Test::options().operator_stopped().start());
     owner.kubectl(&["delete", "secret", "rabbitmq"]).await.success();
     let reference = json!({"name": "rabbitmq", "namespace": owner.namespace});
     t.apply("orders", json!({"connection": {"secretRef": reference}, "retry": {"delays": []}})).await;

@@ -19,7 +19,7 @@ mod local {
 
     #[tokio::test]
     async fn the_gauges_count_messages_and_consumers_until_the_topology_is_deleted() {
-        let t = Test::start().await;
+        let t = Test::options().resync().start().await;
         t.create("orders", "retry: {delays: [1h]}").await;
         t.create("other", "retry: {delays: []}").await;
         let orders = [("name", "orders")];
@@ -55,7 +55,7 @@ mod local {
 
     #[tokio::test]
     async fn a_retry_that_a_full_queue_refuses_counts_as_held() {
-        let t = Test::start().await;
+        let t = Test::options().resync().start().await;
         t.create("orders", "{queue: {maxLength: 1}, retry: {delays: [1h]}}").await;
         let publisher = t.vhost.publisher().await;
         let is_full = async || publisher.try_send("", "orders", "filler", Default::default()).await.is_nack();
@@ -86,7 +86,7 @@ mod local {
 
     #[tokio::test]
     async fn the_counters_match_the_writes_and_the_repairs() {
-        let t = Test::start().await;
+        let t = Test::options().resync().start().await;
         let proxy = t.proxy("proxied").await;
         t.create("orders", "{connection: {secretRef: {name: proxied}}, retry: {delays: []}}").await;
         for method in ["PUT", "POST"] {

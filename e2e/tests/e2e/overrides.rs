@@ -5,7 +5,7 @@ use serde_json::json;
 
 #[tokio::test]
 async fn ours_applies_over_a_hosted_brokers_catch_all_policy() {
-    let t = Test::start().await;
+    let t = Test::options().resync().start().await;
     for priority in [0, 1] {
         let policy = json!({"pattern": ".*", "priority": priority, "definition": {"max-length": 8_000_000}});
         t.vhost.put("policies", &format!("default-{priority}"), policy).await;
@@ -56,7 +56,7 @@ mod local {
 
     #[tokio::test]
     async fn dead_letters_that_a_full_queue_refuses_are_reported_and_kept() {
-        let t = Test::start().await;
+        let t = Test::options().resync().start().await;
         t.create("orders", "{queue: {maxLength: 1}, retry: {delays: [1ms]}}").await;
         for number in 0..10 {
             t.vhost.publish("", "orders.wait.1", [number]).await;

@@ -83,7 +83,7 @@ mod local {
 
     #[tokio::test]
     async fn an_owner_in_an_unwatched_namespace_is_respected_until_its_claim_is_deleted() {
-        let (first, second) = (Test::start().await, Test::start().await);
+        let (first, second) = (Test::start().await, Test::options().resync().start().await);
         first.create("orders", "{}").await;
         second.apply_object(first.vhost.secret("theirs", &[])).await;
         second

@@ -93,7 +93,7 @@ async fn rejecting_a_parked_message_replays_it_with_fresh_retries() {
 
 #[tokio::test]
 async fn a_named_parking_queue_is_used_and_counted_in_the_status() {
-    let t = Test::start().await;
+    let t = Test::options().resync().start().await;
     t.create("orders", "{parking: {name: failed-orders}, retry: {delays: []}}").await;
     assert_eq!(t.vhost.names("queues").await, ["failed-orders", "orders"]);
     t.vhost.publish("", "orders", 0..3).await;
