@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use reqwest::Method;
+use reqwest::{Method, header::CONNECTION};
 use serde::Deserialize;
 
 use super::{Broker, BrokerError, client::LIST_REPLY, lists::Room, replies::Reply};
@@ -109,7 +109,8 @@ impl Broker {
     }
 
     async fn list(&self, kind: &str, query: &str) -> Result<Reply<'static>, Problem> {
-        let request = self.request(Method::GET, &[kind, &self.vhost], query);
+        // A connection that has read a long list keeps a buffer of up to 400 KiB for as long as it is pooled.
+        let request = self.request(Method::GET, &[kind, &self.vhost], query).header(CONNECTION, "close");
         self.send(READ, request, LIST_REPLY).await.map_err(|error| match error {
             BrokerError::NotFound(_) => Reason::VhostNotFound.because(format!(
                 "Waiting for vhost {:?} at {}. Create it, and give the user permissions on it.",

@@ -7,7 +7,6 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -36,7 +35,9 @@ struct Shared {
     origin: String,
     client: reqwest::Client,
     requests: Mutex<Vec<Request>>,
-    connections: AtomicUsize,
+    /// Each request that is under way holds a clone.
+    under_way: Arc<()>,
+    most_at_once: AtomicUsize,
     hanging: watch::Sender<bool>,
     trap: Mutex<Option<Trap>>,
 }
@@ -54,14 +55,13 @@ impl Proxy {
             origin: upstream[..Position::BeforePath].to_owned(),
             client: crate::http(),
             requests: Mutex::default(),
-            connections: AtomicUsize::new(0),
+            under_way: Arc::default(),
+            most_at_once: AtomicUsize::new(0),
             hanging: watch::Sender::new(false),
             trap: Mutex::default(),
         });
         let port = Port::reserve();
         let listener = TcpListener::bind(port.address()).await.expect("our port");
-        let counter = shared.clone();
-        let listener = listener.tap_io(move |_| _ = counter.connections.fetch_add(1, Relaxed));
         let router = axum::Router::new().fallback(handle).with_state(shared.clone());
         let serve = async { axum::serve(listener, router).await.expect("a server") };
         Self {
@@ -87,9 +87,9 @@ impl Proxy {
         requests.filter(|r| !r.method.is_safe()).collect()
     }
 
-    /// How many connections it has accepted in all.
-    pub fn connections(&self) -> usize {
-        self.shared.connections.load(Relaxed)
+    /// The most requests that have been under way at one time.
+    pub fn most_at_once(&self) -> usize {
+        self.shared.most_at_once.load(Relaxed)
     }
 
     pub fn clear(&self) {
@@ -159,6 +159,8 @@ async fn handle(
         path: uri.to_string(),
         body: String::from_utf8_lossy(&body).into_owned(),
     });
+    let this = shared.under_way.clone();
+    shared.most_at_once.fetch_max(Arc::strong_count(&this) - 1, Relaxed);
     let _ = shared.hanging.subscribe().wait_for(|hanging| !hanging).await;
     let admitted = (!method.is_safe()).then(|| shared.admit()).flatten();
     if admitted == Some(false) {

@@ -32,7 +32,7 @@ mod local {
     }
 
     #[tokio::test]
-    async fn a_pass_over_many_vhosts_shares_a_few_connections() {
+    async fn a_pass_over_many_vhosts_reads_a_few_at_a_time() {
         const VHOSTS: usize = 40;
         let broker = Broker::start().await;
         let t = Test::options().broker(&broker).operator_stopped().start().await;
@@ -52,7 +52,7 @@ mod local {
             t.reason(&format!("tenant-{i}"), "QueueConflict").await;
         }
         assert!(proxy.requests().len() >= 6 * VHOSTS);
-        assert!(proxy.connections() < 3 * VHOSTS, "{} connections", proxy.connections());
+        assert!(proxy.most_at_once() < 100, "{} requests at once", proxy.most_at_once());
     }
 
     #[tokio::test]

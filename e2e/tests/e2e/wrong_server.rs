@@ -114,6 +114,25 @@ mod local {
     }
 
     #[tokio::test]
+    async fn long_replies_from_a_hundred_addresses_stay_within_the_limit() {
+        let t = Test::options().operator_stopped().start().await;
+        let long = Router::new().route("/api/{kind}/{vhost}", get(async || Body::from_stream(spaces().take(16))));
+        let router = Router::new().nest("/{prefix}", as_a_broker(&t, long).await);
+        let port = serve(&t, "first", router).await;
+        let name = |i| format!("prefix-{i}");
+        for name in (0..100).map(name) {
+            t.secret(&name, &[("uri", &format!("{}/{name}", port.url("http")))]).await;
+            t.apply(&name, json!({"connection": {"secretRef": {"name": name}}})).await;
+        }
+        t.operator().start(&[]).await;
+        for name in (0..100).map(name) {
+            let has_failed = |it: &Value| ["JSON", "MiB"].iter().any(|cause| it["status"].to_string().contains(cause));
+            t.until(&name, "to have read its lists", has_failed).await;
+        }
+        t.operator().assert_within_memory_limit();
+    }
+
+    #[tokio::test]
     async fn a_400_that_is_not_about_the_request_does_not_blame_the_spec() {
         let t = Test::start().await;
         let reason = "Request to node rabbit@b failed with {'EXIT',{noproc,{gen_server,call}}}";
