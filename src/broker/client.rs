@@ -142,7 +142,7 @@ impl Broker {
         loop {
             let next = reply.wait_for(response.chunk()).await.ok_or_else(no_room)?;
             let Some(chunk) = next.map_err(|error| endpoint.unreachable(action, error))? else {
-                return Ok((status, reply));
+                return Ok((status, reply.complete()));
             };
             if reply.append(&chunk).ok_or_else(no_room)? > limit {
                 return Err(endpoint.not_the_api(&format!("more than {} MiB", limit >> 20)));

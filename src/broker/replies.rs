@@ -9,8 +9,8 @@ use tokio::sync::oneshot;
 
 /// For all replies together, and so for any one.
 pub(super) const MAX_UNPARSED: usize = 32 << 20;
-/// A connection's own buffer grows with the reply, up to about this.
-const CONNECTION_BUFFER: usize = 512 << 10;
+/// A connection reads ahead into buffers that double as the reply goes on, up to about this in all.
+const CONNECTION_BUFFERS: usize = 1 << 20;
 
 pub(super) struct Replies {
     capacity: usize,
@@ -26,13 +26,15 @@ struct State {
 struct Body {
     server: String,
     bytes: Vec<u8>,
+    is_complete: bool,
     /// Dropping it tells the reader.
     _kept: oneshot::Sender<()>,
 }
 
 impl Body {
     fn cost(&self) -> usize {
-        self.bytes.len() + self.bytes.len().min(CONNECTION_BUFFER)
+        let buffers = if self.is_complete { 0 } else { (3 * self.bytes.len()).min(CONNECTION_BUFFERS) };
+        self.bytes.len() + buffers
     }
 }
 
@@ -60,7 +62,7 @@ impl Replies {
         let mut state = self.state.lock().unwrap();
         state.begun += 1;
         let id = state.begun;
-        state.bodies.insert(id, Body { server, bytes: Vec::new(), _kept });
+        state.bodies.insert(id, Body { server, bytes: Vec::new(), is_complete: false, _kept });
         Reply { replies: self, id, dropped }
     }
 }
@@ -86,6 +88,19 @@ impl Reply<'_> {
         state.bodies.get(&self.id).map(|body| body.bytes.len())
     }
 
+    /// From now on only the body itself takes room.
+    pub fn complete(self) -> Self {
+        {
+            let State { bodies, used, .. } = &mut *self.replies.state.lock().unwrap();
+            if let Some(body) = bodies.get_mut(&self.id) {
+                *used -= body.cost() - body.bytes.len();
+                body.bytes.shrink_to_fit();
+                body.is_complete = true;
+            }
+        }
+        self
+    }
+
     /// Waits for `more` only while the reply is kept, so that a stalled connection is closed along with it.
     pub async fn wait_for<T>(&mut self, more: impl Future<Output = T>) -> Option<T> {
         tokio::select! { more = more => Some(more), _ = &mut self.dropped => None }
@@ -106,9 +121,9 @@ impl Drop for Reply<'_> {
 mod tests {
     use super::*;
 
-    /// Short replies cost twice their length.
+    /// Short replies cost four times their length while they are being read.
     fn room_for(bytes: usize) -> Replies {
-        Replies::new(2 * bytes)
+        Replies::new(4 * bytes)
     }
 
     #[tokio::test]
@@ -130,6 +145,14 @@ mod tests {
         let flood = [(); 5].map(|()| replies.begin("flood".into()));
         flood.iter().for_each(|reply| assert_eq!(reply.append(b"12"), Some(2)));
         assert_eq!(replies.begin("broker".into()).append(b"1234"), Some(4));
+    }
+
+    #[test]
+    fn complete_replies_take_only_their_length() {
+        let replies = Replies::new(20);
+        let read =
+            || Some(replies.begin("a".into())).filter(|reply| reply.append(b"12").is_some()).map(Reply::complete);
+        assert!([(); 7].map(|()| read()).into_iter().all(|reply| reply.and_then(|reply| reply.take()).is_some()));
     }
 
     #[test]
