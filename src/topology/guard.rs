@@ -50,7 +50,8 @@ impl Guard {
             Err(Unguardable { queue: queue.into(), limit: limit.to_string(), obstacle, advice })
         };
         // The operator would stall on a policy above its own.
-        if let Some(ours) = now.policy.filter(|policy| policy.name == Names::policy(queue)) {
+        let is_operators = |name: &str| name.starts_with("retrytopology") && name != Self::policy_name(queue);
+        if let Some(ours) = now.policy.filter(|policy| is_operators(&policy.name)) {
             if now.is_at_least_once() {
                 return Ok(Self { policy: None, limit: Some(limit) });
             }

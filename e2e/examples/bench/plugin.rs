@@ -13,7 +13,7 @@ const MESSAGES: [u64; 2] = [100, 100_000];
 const RESOURCES: [usize; 2] = [1, 100];
 const REPLAYED: u64 = 30_000;
 /// The size of a body, and how many.
-const MOVED: [(usize, usize); 2] = [(1 << 10, 30_000), (16 << 10, 10_000)];
+const MOVED: [(usize, usize); 2] = [(1 << 10, 100_000), (16 << 10, 20_000)];
 
 pub async fn run() {
     let rig = Rig::start().await;

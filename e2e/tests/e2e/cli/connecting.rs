@@ -104,6 +104,18 @@ mod local {
     use super::{json, retry};
 
     #[tokio::test]
+    async fn a_wrong_login_or_a_wrong_port_is_named_as_the_cause() {
+        let t = super::orders().await;
+        let wrong_login = t.vhost.amqp_url().replace(&t.vhost.password, "hunter2");
+        let management = t.vhost.broker.management.replace("http:", "amqp:");
+        for (uri, cause) in [(wrong_login, "ACCESS_REFUSED"), (management, "the other end closed it")] {
+            t.secret("rabbitmq", &[("amqpUri", &uri)]).await;
+            let error = retry(&t, "peek orders").await.failure();
+            assert!(error.contains(cause) && error.contains("amqpUri") && !error.contains("hunter2"), "{error}");
+        }
+    }
+
+    #[tokio::test]
     async fn messages_travel_over_tls_with_the_secrets_authority_name_and_certificate() {
         let [servers, clients] = ["servers", "clients"].map(Authority::new);
         let broker =

@@ -6,7 +6,7 @@ use e2e::{Test, eventually};
 use lapin::BasicProperties;
 use serde_json::{Value, json};
 
-use super::{PARKED, json, numbers, orders, peek, range, retry, stop};
+use super::{PARKED, json, numbers, orders, peek, range, retry, stop, terminal::answering};
 
 /// Has a consumer requeue these messages until `queue` gives them up to `to`.
 async fn poison(t: &Test, queue: &str, messages: usize, limit: usize, to: &str) {
@@ -45,12 +45,14 @@ async fn poison_messages_outlast_any_number_of_moves_that_stop_early() {
     let policies = t.vhost.names("policies").await;
 
     assert_eq!(json(&t, "move orders --from dlq --dry-run").await["messages"], 20);
+    assert!(answering(&t, "move orders --from dlq", "", async || "n\n").await.contains("Move 20 messages"));
     assert_eq!(t.vhost.names("policies").await, policies);
     allow_writing(&t, "^$").await;
     for _ in 0..23 {
-        assert!(retry(&t, "move orders --from dlq --yes").await.failure().contains("ACCESS_REFUSED"));
+        let error = retry(&t, "move orders --from dlq --yes").await.failure();
+        t.vhost.wait_count("dlq", 20).await;
+        assert!(error.contains("ACCESS_REFUSED"), "{error}");
     }
-    assert_eq!(t.vhost.count("dlq").await, 20);
 
     allow_writing(&t, ".*").await;
     assert_eq!(json(&t, "move orders --from dlq --yes").await["messages"], 20);
@@ -123,6 +125,21 @@ async fn past_a_limit_that_no_policy_can_raise_messages_are_parked() {
     assert_eq!(all, range(0..200));
     assert!(error.contains("x-delivery-limit=0"), "{error}");
     assert!(!t.vhost.names("policies").await.contains(&"retrytopology-move.old".into()));
+}
+
+#[tokio::test]
+async fn another_topologys_work_queue_gets_no_policy_and_parks_what_passes_its_limit() {
+    let t = orders().await;
+    t.create("old", "queue: {deliveryLimit: 0}").await;
+    t.vhost.publish("", "old", 0..5).await;
+    let policies = t.vhost.names("policies").await;
+    allow_writing(&t, "^$").await;
+    retry(&t, "move orders --from old --yes").await.failure();
+    eventually("every message to be in a queue", async || {
+        t.vhost.count("old").await + t.vhost.count("old.parked").await == 5
+    })
+    .await;
+    assert_eq!(t.vhost.names("policies").await, policies);
 }
 
 #[tokio::test]
