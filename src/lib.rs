@@ -15,6 +15,11 @@ pub mod messages;
 
 pub mod telemetry;
 
+pub mod vhost;
+
 pub mod controller;
 
 pub mod cli;
+
+#[cfg(test)]
+mod seed;

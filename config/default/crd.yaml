@@ -729,6 +729,10 @@ spec:
                 description: The last generation that was carried out on the broker.
                 format: int64
                 type: integer
+              blockedBy:
+                description: The RetryTopology, as namespace/name, that has or had
+                  the queues which this one asks for.
+                type: string
               conditions:
                 description: Ready is the summary. Reconciling is present while a
                   problem may pass by itself, and Stalled while a person must act.
@@ -786,6 +790,10 @@ spec:
                 items:
                   type: string
                 type: array
+              holdsDeadLetters:
+                description: True while a queue holds dead letters that do not move
+                  on.
+                type: boolean
               lastHandledReconcileAt:
                 description: The last value of the annotation retrytopology.dev/reconcile-at
                   that led to a pass.
@@ -808,6 +816,18 @@ spec:
               schedule:
                 description: The delays, for display.
                 type: string
+              unfinished:
+                description: 'Work on the broker that has begun and not ended: Build
+                  or Removal.'
+                enum:
+                - Build
+                - Removal
+                type: string
+              warnings:
+                description: What users should know, though it does not affect Ready.
+                items:
+                  type: string
+                type: array
             type: object
         required:
         - spec

@@ -20,7 +20,7 @@ pub use json::{parsed_size, pruned};
 pub use lenient::{only_keys, or_default};
 pub use reason::{Problem, Reason, Severity, one_line};
 pub use spec::*;
-pub use status::{READY, RetryTopologyStatus};
+pub use status::{READY, RetryTopologyStatus, Unfinished};
 pub use stored::Stored;
 
 /// Any new value of this annotation asks for a pass now.

@@ -35,7 +35,9 @@ pub enum Reason {
 
     Applied,
     Adopted,
+    Upgraded,
     DriftRepaired,
+    NeedsAttention,
     Drained,
     Deleted,
     Retained,
@@ -57,11 +59,11 @@ impl Reason {
     pub fn severity(self) -> Severity {
         use Reason::*;
         match self {
-            Reconciled | Draining | Applied | Adopted | Drained | Deleted => Severity::Fine,
+            Reconciled | Draining | Applied | Adopted | Upgraded | Drained | Deleted => Severity::Fine,
             Suspended => Severity::Unknown,
             Progressing | SecretNotFound | ClusterNotReady | BrokerUnreachable | Unauthorized | VhostNotFound
             | ExchangeNotFound | BrokerError | DeadLettersHeld | QueueUnavailable | KubernetesError | Deleting
-            | DriftRepaired => Severity::Reconciling,
+            | DriftRepaired | NeedsAttention => Severity::Reconciling,
             InvalidSpec | InvalidConnection | ReferenceDenied | NotManagementApi | BrokerUnsupported
             | BrokerRefused | OwnedByAnother | QueueConflict | ExchangeConflict | PolicyDisplaced
             | PolicyOverridden | Retained | Abandoned => Severity::Stalled,

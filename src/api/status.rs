@@ -30,8 +30,22 @@ pub struct RetryTopologyStatus {
     pub parked: Option<u64>,
     /// Wait queues that have left the schedule, and stay until they are empty.
     pub draining: Option<Vec<String>>,
+    /// What users should know, though it does not affect Ready.
+    pub warnings: Option<Vec<String>>,
+    /// The RetryTopology, as namespace/name, that has or had the queues which this one asks for.
+    pub blocked_by: Option<String>,
+    /// True while a queue holds dead letters that do not move on.
+    pub holds_dead_letters: Option<bool>,
+    /// Work on the broker that has begun and not ended: Build or Removal.
+    pub unfinished: Option<Unfinished>,
     /// The last value of the annotation retrytopology.dev/reconcile-at that led to a pass.
     pub last_handled_reconcile_at: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Unfinished {
+    Build,
+    Removal,
 }
 
 fn unobserved() -> i64 {

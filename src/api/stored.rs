@@ -8,9 +8,9 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{json, value::RawValue};
 
 use super::{
-    Allowance, ConnectionSpec, DeletionPolicy, FINALIZER, ParkingSpec, QueueSpec, QueueType, RECONCILE_AT, Reason,
-    Refusal, RetryTopology, RetryTopologySpec, RetryTopologyStatus, Share, one_line, only_keys, parsed_size, pruned,
-    rules, spec::root_vhost,
+    Allowance, ConnectionSpec, DeletionPolicy, FINALIZER, ParkingSpec, QueueSpec, QueueType, RECONCILE_AT, Refusal,
+    RetryTopology, RetryTopologySpec, RetryTopologyStatus, Share, one_line, only_keys, parsed_size, pruned, rules,
+    spec::root_vhost,
 };
 
 /// A `RetryTopology` that always parses, and into a bounded size, so that a bad one can neither stop the watch for
@@ -169,10 +169,6 @@ impl Stored {
 
     pub fn reconcile_at(&self) -> Option<String> {
         self.annotations().get(RECONCILE_AT).cloned()
-    }
-
-    pub fn has_reason(&self, reason: Reason) -> bool {
-        self.status.ready().is_some_and(|ready| ready.reason == <&str>::from(reason))
     }
 }
 

@@ -5,16 +5,19 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::{Broker, BrokerError, client::SMALL_REPLY};
-use crate::topology::{Binding, Destination, Policy, Step};
+use crate::topology::{Binding, Destination, Peeked, Policy, Step};
 
 impl Broker {
-    pub async fn apply(&self, step: &Step) -> Result<(), BrokerError> {
+    /// Returns the messages that the step looked at or released.
+    pub async fn apply(&self, step: &Step) -> Result<Vec<Peeked>, BrokerError> {
         self.turns.take(1, self.carry_out(step)).await
     }
 
-    async fn carry_out(&self, step: &Step) -> Result<(), BrokerError> {
+    async fn carry_out(&self, step: &Step) -> Result<Vec<Peeked>, BrokerError> {
         let vhost = self.vhost.as_str();
-        match step {
+        let done = match step {
+            Step::Look(queue, count) => return self.look(queue, *count).await,
+            Step::Release(queue, count) => return self.release(queue, *count).await,
             Step::PutPolicy(policy) => self.put(step, "policies", &policy.name, policy).await,
             Step::RefreshPolicy(policy) => {
                 let nudged = Policy { priority: (Policy::PRIORITY + 1).into(), ..policy.clone() };
@@ -39,11 +42,12 @@ impl Broker {
             Step::DeleteQueue(name) => self.delete(step, &["queues", vhost, name]).await,
             Step::DeleteExchange(name) => self.delete(step, &["exchanges", vhost, name]).await,
             Step::DeletePolicy(name) => self.delete(step, &["policies", vhost, name]).await,
-        }
+        };
+        done.map(|()| Vec::new())
     }
 
     async fn expect_empty(&self, queue: &str) -> Result<(), BrokerError> {
-        self.look(queue).await?.map_or(Ok(()), |_| Err(BrokerError::NotEmpty(queue.into())))
+        self.look(queue, 1).await?.pop().map_or(Ok(()), |_| Err(BrokerError::NotEmpty(queue.into())))
     }
 
     async fn put(&self, step: &Step, kind: &str, name: &str, body: &impl Serialize) -> Result<(), BrokerError> {

@@ -108,9 +108,6 @@ mod tests {
         #[test]
         fn what_an_odd_reply_parses_into_can_be_used(list in odd::variant_of(json!([object(&json!({"a": 1}))]))) {
             let queues: Vec<QueueState> = parse(&list).unwrap_or_default();
-            for depth in queues.iter().filter_map(QueueState::depth) {
-                prop_assert!(depth.held <= depth.total);
-            }
             let names: Vec<String> = queues.iter().map(|queue| queue.name.clone()).collect();
             let listing = Listing {
                 queues,
@@ -121,6 +118,7 @@ mod tests {
             };
             let snapshot = Snapshot::new(Version::parse("4.2.5").unwrap(), listing);
             prop_assert!(names.iter().all(|name| snapshot.queue(name).is_some()));
+            prop_assert!(names.iter().filter_map(|name| snapshot.depth(name)).all(|depth| depth.held <= depth.total));
         }
 
         #[test]

@@ -16,7 +16,6 @@ mod turns;
 pub use client::{Broker, Outcome, Supervisor, Unsupervised};
 pub use endpoint::{Endpoint, EndpointParts};
 pub use failures::BrokerError;
-pub use messages::Head;
 pub use observe::Facts;
 pub use shared::Shared;
 pub use tls::{TlsParts, install_crypto};

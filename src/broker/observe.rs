@@ -15,7 +15,8 @@ use crate::{
 /// is no substitute: on a follower it reports zero messages.
 const LIVE_QUEUES: &str = "disable_stats=true&enable_queue_totals=true&columns=name,type,durable,auto_delete,exclusive,\
                            arguments,policy,operator_policy,state,leader,messages,messages_ready,messages_unacknowledged";
-const QUEUE_STATISTICS: &str = "columns=name,consumers,messages_dlx";
+const QUEUE_STATISTICS: &str =
+    "columns=name,consumers,messages_dlx,message_bytes_ready,message_stats.redeliver,message_stats.ack";
 const EXCHANGES: &str = "disable_stats=true&columns=name,type,durable,auto_delete,internal,arguments,policy";
 /// The same words for every list, so that the status does not depend on which one fails first.
 const READ: &str = "read the vhost";
@@ -102,8 +103,10 @@ impl Broker {
             statistics.iter().map(|queue| (queue.name.as_str(), queue)).collect();
         for queue in &mut queues {
             let known = statistics.get(queue.name.as_str());
-            (queue.consumers, queue.messages_dlx) =
-                known.map_or((None, None), |known| (known.consumers, known.messages_dlx));
+            queue.consumers = known.and_then(|known| known.consumers);
+            queue.messages_dlx = known.and_then(|known| known.messages_dlx);
+            queue.message_bytes_ready = known.and_then(|known| known.message_bytes_ready);
+            queue.message_stats = known.and_then(|known| known.message_stats);
         }
         Ok(Snapshot::new(version, Listing { queues, exchanges, bindings, policies, operator_policies }))
     }

@@ -16,7 +16,7 @@ use super::{
 use crate::{
     api::Stored,
     connection::Reference,
-    topology::{self, Claim, Owner, Policy, Snapshot, Step, check_unchanged},
+    topology::{self, Claim, Obstacle, Owner, Policy, Purpose, Snapshot, Step, check_unchanged},
 };
 
 #[derive(clap::Args)]
@@ -120,22 +120,22 @@ impl<'a> Vhost<'a> {
         let (topology, snapshot) = (&manifest.topology, &self.snapshot);
         let claim = Claim { owner, names: topology.names.clone() };
         let standing = cluster.standing(&claim, &topology.vhost, snapshot).await;
-        let plan = match topology::plan(topology, &claim.owner, &standing, snapshot, &mut |_| false) {
-            Ok(plan) => plan,
-            Err(problem) => return outcome.refusal = Some(format!("{}: {problem}", problem.reason)),
-        };
+        let plan = topology::plan(topology, &claim.owner, &standing, snapshot);
+        if let Some(problem) = Obstacle::worst(&plan.obstacles).filter(|_| plan.is_refused) {
+            return outcome.refusal = Some(format!("{}: {problem}", problem.reason));
+        }
         // Topologies share source exchanges.
         let steps = plan.steps.iter().filter(|step| self.planned.insert((*step).clone()));
         outcome.steps = steps.map(|step| Change::new(step, snapshot)).collect();
-        if plan.adopts {
+        if plan.purpose == Purpose::Adopt {
             outcome.notes.push(format!("Queue {:?} exists, and is adopted with its messages.", topology.names.queue));
         }
         outcome.notes.extend(
             plan.draining.iter().map(|queue| format!("Queue {queue:?} drains, and is deleted once it is empty.")),
         );
-        outcome
-            .notes
-            .extend(plan.problems.iter().map(|problem| format!("Not Ready, with {}: {problem}", problem.reason)));
+        let problems = plan.obstacles.iter().map(Obstacle::problem);
+        outcome.notes.extend(problems.map(|problem| format!("Not Ready, with {}: {problem}", problem.reason)));
+        outcome.notes.extend(plan.warnings);
     }
 }
 

@@ -3,6 +3,7 @@
 //! The URL comes only from the Secret or the cluster. Were it in the spec, whoever may create a
 //! `RetryTopology` could send any Secret's password to a host of their own.
 
+mod cache;
 mod cluster;
 mod grant;
 mod kubernetes;
@@ -14,7 +15,10 @@ use kube::Client;
 use tokio::sync::Semaphore;
 
 use self::grant::Grant;
-pub use self::kubernetes::{KubernetesError, call, call_within};
+pub use self::{
+    cache::{Connection, Connections},
+    kubernetes::{KubernetesError, call, call_within},
+};
 use crate::{
     api::{Allowance, ConnectionKind as Kind, ConnectionSpec, Problem, Reason, Share},
     broker::Endpoint,

@@ -1,27 +1,25 @@
 //! The operator's process.
 //!
-//! A reconcile handles one resource, but does not talk to the broker itself. It hands a `Job` to the
-//! `Lane` of its vhost, which serves all the jobs waiting there from one snapshot and with one writer.
+//! `watch` wakes a resource, and `reconcile` makes one pass over it. A pass does not talk to the broker itself: it hands
+//! a goal to the worker of its vhost, and `report` puts the outcome into words.
 
 mod changes;
-mod connections;
 mod context;
-mod deletion;
-mod job;
-mod journal;
-mod lane;
+mod converge;
+mod dispatch;
+mod events;
+mod finalize;
 mod lease;
-mod readers;
+mod outcome;
 mod reconcile;
-mod removal;
 mod report;
-mod reservations;
 mod resource;
+mod scope;
 mod secrets;
-mod trend;
-mod unblock;
 mod watch;
-mod writer;
+
+#[cfg(test)]
+mod tests;
 
 use std::{net::SocketAddr, sync::Arc, time::Duration};
 

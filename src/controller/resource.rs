@@ -10,9 +10,12 @@ use kube::{
 use serde_json::{Value, json};
 use tracing::{info, warn};
 
-use super::context::Context;
+use super::{
+    context::Context,
+    report::{Next, Report},
+};
 use crate::{
-    api::{FINALIZER, Problem, Reason, RetryTopologyStatus, Severity, Stored},
+    api::{DeletionPolicy, FINALIZER, Problem, Severity, Stored},
     connection::{KubernetesError, call},
     topology::Owner,
 };
@@ -25,51 +28,55 @@ pub(super) fn instance() -> String {
 }
 
 /// One resource during one reconcile. Each write names the version that it follows, so none acts on a stale cache.
-pub(super) struct Subject<'a> {
-    pub context: &'a Context,
-    pub latest: Arc<Stored>,
+pub(super) struct Resource<'a> {
+    pub context: &'a Arc<Context>,
+    /// As of our latest write.
+    pub stored: Arc<Stored>,
 }
 
-impl Subject<'_> {
-    pub async fn set_finalizer(&mut self, wanted: bool) -> Result<(), KubernetesError> {
-        if self.latest.has_finalizer() == wanted || self.latest.has_too_many_finalizers {
+impl<'a> Resource<'a> {
+    pub fn new(context: &'a Arc<Context>, stored: Arc<Stored>) -> Self {
+        Self { context, stored }
+    }
+
+    /// `Retain` has nothing to do on deletion, so it needs no finalizer.
+    pub async fn match_finalizer_to_policy(&mut self) -> Result<(), KubernetesError> {
+        match &self.stored.spec {
+            Ok(spec) => self.set_finalizer(spec.deletion_policy != DeletionPolicy::Retain).await,
+            Err(_) => Ok(()),
+        }
+    }
+
+    pub async fn publish(&mut self, report: &Report) -> Result<(), KubernetesError> {
+        let metrics = &self.context.metrics;
+        report.repairs.iter().for_each(|&(kind, count)| metrics.repaired(kind, count));
+        report.sample.into_iter().for_each(|sample| metrics.sample(Owner::of(&self.stored), sample));
+        self.emit_events(&report.changes).await;
+        match &report.next {
+            Next::Status { status, news } if **status != self.stored.status => {
+                self.patch(json!({"metadata": {}, "status": status})).await?;
+                self.emit_events(news).await;
+                Ok(())
+            }
+            Next::RemoveFinalizer => self.set_finalizer(false).await,
+            Next::Status { .. } | Next::Nothing => Ok(()),
+        }
+    }
+
+    async fn set_finalizer(&mut self, wanted: bool) -> Result<(), KubernetesError> {
+        if self.stored.has_finalizer() == wanted || self.stored.has_too_many_finalizers {
             return Ok(());
         }
-        let others = self.latest.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
+        let others = self.stored.finalizers().iter().map(String::as_str).filter(|finalizer| *finalizer != FINALIZER);
         let finalizers: Vec<&str> = others.chain(wanted.then_some(FINALIZER)).collect();
         self.patch(json!({"metadata": {"finalizers": finalizers}})).await
     }
 
-    /// Writes the status if it has changed, with an event if its reason has become a bad one.
-    pub async fn set_status(
-        &mut self,
-        mut status: RetryTopologyStatus,
-        summary: &Problem,
-    ) -> Result<(), KubernetesError> {
-        status.conclude(summary, self.latest.generation(), jiff::Timestamp::now());
-        if status == self.latest.status {
-            return Ok(());
-        }
-        let is_news = !self.latest.has_reason(summary.reason)
-            || self.latest.status.observed_generation != status.observed_generation;
-        let was_failing = self.latest.status.conditions.len() > 1 && !self.latest.has_reason(Reason::Progressing);
-        self.patch(json!({"metadata": {}, "status": status})).await?;
-        let is_worth_telling = match summary.reason {
-            Reason::Progressing | Reason::Deleting => false,
-            Reason::Reconciled => was_failing,
-            _ => true,
-        };
-        if is_news && is_worth_telling {
-            self.tell(summary).await;
-        }
-        Ok(())
-    }
-
     async fn patch(&mut self, mut patch: Value) -> Result<(), KubernetesError> {
-        let _turn = self.context.kubernetes_writes.acquire().await;
-        let api: Api<Stored> = Api::namespaced(self.context.client.clone(), self.latest.namespace());
-        let (name, is_status) = (self.latest.name_any(), patch.get("status").is_some());
-        patch["metadata"]["resourceVersion"] = json!(self.latest.metadata.resource_version);
+        let _permit = self.context.kubernetes_writes.acquire().await;
+        let api: Api<Stored> = Api::namespaced(self.context.client.clone(), self.stored.namespace());
+        let (name, is_status) = (self.stored.name_any(), patch.get("status").is_some());
+        patch["metadata"]["resourceVersion"] = json!(self.stored.metadata.resource_version);
         let (params, patch) =
             (PatchParams { field_manager: Some(MANAGER.into()), ..PatchParams::default() }, Patch::Merge(patch));
         let request = async {
@@ -79,13 +86,20 @@ impl Subject<'_> {
                 api.patch(&name, &params, &patch).await
             }
         };
-        self.latest = Arc::new(call(request).await?);
+        self.stored = Arc::new(call(request).await?);
         Ok(())
     }
 
+    async fn emit_events(&self, events: &[Problem]) {
+        for event in events {
+            // Boxed, as every resource waits in a reconcile at once, and few of them emit an event.
+            Box::pin(self.emit_event(event)).await;
+        }
+    }
+
     /// Logs it, and records it as an event. A namespace that is being deleted takes no events, so that may fail.
-    pub async fn tell(&self, news: &Problem) {
-        let (resource, Problem { reason, message }) = (Owner::of(&self.latest), news);
+    async fn emit_event(&self, news: &Problem) {
+        let (resource, Problem { reason, message }) = (Owner::of(&self.stored), news);
         let is_warning = reason.severity() >= Severity::Reconciling;
         if is_warning {
             warn!(%resource, %reason, "{message}")
@@ -93,16 +107,16 @@ impl Subject<'_> {
             info!(%resource, %reason, "{message}")
         }
 
-        let _turn = self.context.kubernetes_writes.acquire().await;
+        let _permit = self.context.kubernetes_writes.acquire().await;
         let api: Api<Event> = Api::namespaced(self.context.client.clone(), &resource.namespace);
         let prefix: String = resource.name.chars().take(50).collect();
         // kube's recorder would fold this into an earlier event with the same reason, and lose the note.
-        let event = Box::new(Event {
+        let event = Event {
             metadata: ObjectMeta {
                 generate_name: Some(format!("{}-", prefix.trim_end_matches('.'))),
                 ..ObjectMeta::default()
             },
-            regarding: Some(self.latest.object_ref(&())),
+            regarding: Some(self.stored.object_ref(&())),
             type_: Some(if is_warning { "Warning" } else { "Normal" }.into()),
             reason: Some(reason.to_string()),
             note: Some(message.clone()),
@@ -111,7 +125,7 @@ impl Subject<'_> {
             reporting_controller: Some(MANAGER.into()),
             reporting_instance: Some(instance()),
             ..Event::default()
-        });
+        };
         if let Err(error) = call(api.create(&PostParams::default(), &event)).await {
             info!(%resource, %error, "cannot record the event");
         }

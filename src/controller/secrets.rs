@@ -12,10 +12,7 @@ use kube::{
 };
 use serde::{Deserialize, Deserializer};
 
-use super::{
-    changes::Follower,
-    context::{Context, Scope},
-};
+use super::{changes::Follower, context::Context, scope::Scope};
 use crate::connection::{KubernetesError, call};
 
 pub(super) struct Secrets<'a> {

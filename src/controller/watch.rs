@@ -19,15 +19,17 @@ use tracing::info;
 use super::{
     Options,
     changes::{Follower, follow},
-    context::{Context, Scope},
+    context::Context,
     lease::Leadership,
     reconcile::reconcile,
+    scope::{Scope, Scopes},
     secrets::Secrets,
 };
 use crate::{
-    api::{Allowance, Reason, Stored},
+    api::{Allowance, Stored},
     connection::{KubernetesError, call},
     telemetry::{Metrics, Readiness},
+    vhost::Workers,
 };
 
 /// A page is held whole while it is parsed, and each resource in it can be 1.5 MB.
@@ -54,7 +56,8 @@ pub(super) async fn run(
             (Scope { namespace, store, wake }, (writer, woken))
         })
         .unzip();
-    let context = Arc::new(Context::new(client, scopes, options.resync_interval, metrics, leadership));
+    let context =
+        Arc::new(Context::new(client, Scopes::new(scopes), options.resync_interval, metrics, Workers::new(leadership)));
 
     let watches = context.scopes.iter().zip(writers).map(|(scope, writer)| {
         let place = scope.namespace.as_deref().unwrap_or("all namespaces");
@@ -144,7 +147,7 @@ impl Follower for Topologies<'_> {
     fn deleted(&mut self, resource: Stored) {
         self.context.forget(&resource);
         self.writer.apply_watcher_event(&Event::Delete(resource));
-        self.context.wake(|waiting| waiting.has_reason(Reason::OwnedByAnother));
+        self.context.wake(|waiting| waiting.status.blocked_by.is_some());
     }
 }
 

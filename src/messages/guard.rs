@@ -51,7 +51,7 @@ pub async fn take_off(session: &Session, queue: &str, was_drained: bool) -> Resu
     // A queue that stops dead-lettering at least once deletes the dead letters that it still holds.
     let holds_none = async || {
         session.sleep(COUNTS_LAG).await?;
-        let depth = session.observe().await?.queue(queue).and_then(|state| state.depth());
+        let depth = session.observe().await?.depth(queue);
         Ok::<_, Error>(depth.is_some_and(|depth| depth.held == 0))
     };
     if was_drained && (limit.is_none() || holds_none().await.unwrap_or(false)) {

@@ -76,6 +76,11 @@ fn text<'a>(message: &'a Message, name: &str) -> Option<&'a str> {
 impl History {
     pub fn of(message: &Message, names: &Names) -> Self {
         let last_queue = text(message, "x-last-death-queue");
+        // The latest deaths of a message that was freed from a loop say nothing of why it failed.
+        if message.exchange == names.unjam_sort().as_bytes() || last_queue == Some(&names.unjam()) {
+            let reason = latest_death_at_work(message, names).unwrap_or(Reason::Expired);
+            return Self { reason, attempts: None, first_failed: first_failed(message, names) };
+        }
         let died_of = text(message, LAST_REASON)
             .filter(|_| last_queue == Some(&names.queue))
             .and_then(|reason| reason.parse().ok());
@@ -98,6 +103,12 @@ impl History {
         };
         Self { reason, attempts, first_failed: first_failed(message, names) }
     }
+}
+
+fn latest_death_at_work(message: &Message, names: &Names) -> Option<Reason> {
+    let mut deaths = message.header("x-death")?.as_array()?.filter_map(Field::as_table);
+    let death = deaths.find(|death| death.get("queue").and_then(Field::as_str) == Some(&names.queue))?;
+    death.get("reason")?.as_str()?.parse().ok()
 }
 
 fn first_failed(message: &Message, names: &Names) -> Option<Timestamp> {

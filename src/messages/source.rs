@@ -62,7 +62,7 @@ impl Source {
         if let count @ 1.. = session.amqp.count(queue).await?.ready {
             report(Event::Remaining { queue, count });
         }
-        if let Some(count @ 1..) = snapshot.queue(queue).and_then(|state| Some(state.depth()?.held)) {
+        if let Some(count @ 1..) = snapshot.depth(queue).map(|depth| depth.held) {
             report(Event::DeadLetters { queue, count });
         }
         if snapshot.is_bound(queue) && !session.names.has_queue(queue) {

@@ -14,7 +14,11 @@ use prometheus_client::{
 };
 use reqwest::Method;
 
-use crate::{api::Reason, broker::Outcome, topology::Owner};
+use crate::{
+    api::Reason,
+    broker::Outcome,
+    topology::{Counts, Owner},
+};
 
 type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABELS], Counter>;
 
@@ -22,11 +26,8 @@ type Counters<const LABELS: usize> = Family<[(&'static str, &'static str); LABEL
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Sample {
     pub is_ready: Option<bool>,
-    pub ready: Option<u64>,
-    pub waiting: Option<u64>,
-    pub parked: Option<u64>,
-    pub held: Option<u64>,
-    pub consumers: Option<u64>,
+    pub has_requeue_loop: Option<bool>,
+    pub counts: Counts,
 }
 
 pub struct Metrics {
@@ -91,17 +92,20 @@ struct Topologies(Arc<Mutex<BTreeMap<Owner, Sample>>>);
 impl Collector for Topologies {
     fn encode(&self, mut encoder: DescriptorEncoder) -> fmt::Result {
         type Series = fn(&Sample) -> Vec<(Option<&'static str>, Option<u64>)>;
-        let gauges: [(&str, &str, Series); 3] = [
+        let gauges: [(&str, &str, Series); 4] = [
             ("ready", "Whether the topology is Ready.", |s| vec![(None, s.is_ready.map(u64::from))]),
             ("messages", "Messages in the topology, by state.", |s| {
                 vec![
-                    (Some("ready"), s.ready),
-                    (Some("waiting"), s.waiting),
-                    (Some("parked"), s.parked),
-                    (Some("held"), s.held),
+                    (Some("ready"), s.counts.ready),
+                    (Some("waiting"), s.counts.waiting),
+                    (Some("parked"), s.counts.parked),
+                    (Some("held"), s.counts.held),
                 ]
             }),
-            ("consumers", "Consumers of the work queue.", |s| vec![(None, s.consumers)]),
+            ("requeue_loop", "Whether consumers put messages back for ever.", |s| {
+                vec![(None, s.has_requeue_loop.map(u64::from))]
+            }),
+            ("consumers", "Consumers of the work queue.", |s| vec![(None, s.counts.consumers)]),
         ];
         let samples = self.0.lock().unwrap();
         for (name, help, series) in gauges {

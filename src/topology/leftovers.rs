@@ -3,8 +3,7 @@
 use super::{
     Names, Snapshot, Topology,
     names::STEPS,
-    objects::{DEAD_LETTER_EXCHANGE, MESSAGE_TTL},
-    render::LAST_EXCHANGE,
+    objects::{DEAD_LETTER_EXCHANGE, LAST_EXCHANGE, MESSAGE_TTL},
 };
 use crate::api::Millis;
 
@@ -17,12 +16,14 @@ pub(super) struct Leftovers {
     /// one lose nothing.
     pub reject_entrance: bool,
     pub republish_entrance: bool,
-    /// Removed steps whose wait queue is still there, with its delay.
-    pub draining: Vec<(usize, Millis)>,
-    /// Removed steps whose wait queue has gone, leaving a policy or an exchange.
-    pub drained: Vec<usize>,
-    /// Removed steps that a message in the work queue may have come from.
+    /// Steps that have left the schedule, and that a message in the work queue may have come from.
     pub removed_steps: Vec<usize>,
+    /// Those whose wait queue is still there, with its delay.
+    pub draining: Vec<(usize, Millis)>,
+    /// Those whose wait queue has gone, but not yet its policy.
+    pub drained: Vec<usize>,
+    /// Those whose wait queue has gone, but not `Q.back.k`, to which a consumer may republish such a message.
+    pub ways_back: Vec<usize>,
 }
 
 impl Leftovers {
@@ -41,15 +42,24 @@ impl Leftovers {
             if built || routed.contains(&step) {
                 found.removed_steps.push(step);
             }
-            if built && snapshot.queue(&names.wait(step)).is_some() {
-                let policy = snapshot.policy(&Names::policy(&names.wait(step)));
+            if !built {
+                continue;
+            }
+            let policy = snapshot.policy(&Names::policy(&names.wait(step)));
+            if snapshot.queue(&names.wait(step)).is_some() {
                 let delay = policy.and_then(|policy| policy.definition.get(MESSAGE_TTL)?.as_u64());
                 found.draining.push((step, delay.map_or(FORGOTTEN_DELAY, Millis)));
-            } else if built {
-                found.drained.push(step);
+            } else {
+                found.drained.extend(policy.map(|_| step));
+                found.ways_back.extend(snapshot.has_marked_exchange(&names.back(step)).then_some(step));
             }
         }
         found
+    }
+
+    /// Whether steps were removed, and all that remains of them is for messages in the work queue.
+    pub fn serve_only_the_work_queue(&self) -> bool {
+        !self.removed_steps.is_empty() && self.draining.is_empty() && self.drained.is_empty()
     }
 }
 
@@ -59,4 +69,10 @@ pub(super) fn was_built(names: &Names, step: usize, snapshot: &Snapshot) -> bool
     let policy = snapshot.policy(&Names::policy(&names.wait(step)));
     snapshot.has_marked_exchange(&back)
         || policy.is_some_and(|policy| policy.definition.text(DEAD_LETTER_EXCHANGE) == Some(&back))
+}
+
+/// The wait queues that we built and that exist, the draining ones too.
+pub(super) fn wait_queues<'a>(names: &'a Names, snapshot: &'a Snapshot) -> impl DoubleEndedIterator<Item = String> {
+    let existing = STEPS.map(|step| (step, names.wait(step))).filter(|(_, queue)| snapshot.queue(queue).is_some());
+    existing.filter(|(step, _)| was_built(names, *step, snapshot)).map(|(_, queue)| queue)
 }

@@ -4,45 +4,93 @@
 //! spec ─ validate ─► Topology ─ render ─► Desired ─┐
 //!                                        Snapshot ─┴─ plan ─► ordered steps
 //! ```
+//!
+//! `plan` judges one snapshot. `History::decide` adds what only a series of them can show: that a queue has stayed
+//! empty, that messages are stuck, or that a former owner is not coming back.
 
-mod adoption;
-mod delays;
-mod guard;
-mod hazards;
-mod leftovers;
-mod matcher;
+// The vocabulary.
+mod claim;
 mod names;
 mod objects;
+mod routing_key;
+mod step;
+mod version;
+
+// From a spec to its objects.
+mod delays;
+mod fallback;
+mod preview;
+mod render;
+mod validate;
+
+// What one snapshot says.
+mod counts;
+mod leftovers;
+mod matcher;
 mod ownership;
 mod passages;
 mod pattern;
-mod plan;
 mod queue_state;
-mod render;
 mod settings;
 mod snapshot;
+
+// What stands in the way.
+mod adoption;
+mod hazards;
+mod losses;
+mod obstacle;
+mod routes;
+mod warnings;
+
+// The steps.
+mod detour;
+mod guard;
+mod ladder;
+mod nacks;
+mod plan;
+mod planner;
 mod sources;
-mod step;
 mod teardown;
-mod validate;
-mod version;
+mod upgrade;
+
+// What a series of snapshots says.
+mod decide;
+mod emptiness;
+mod held;
+mod reading;
+mod removal;
+mod requeues;
+mod succession;
+mod unblock;
+mod unjam;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
+pub use claim::{Claim, Owner};
+pub use counts::{Counts, Depth};
+pub use decide::{Decision, Findings, Goal, History, PROOF_LIFE, Verdict, Work};
 pub use delays::schedule;
+use detour::{Detour, Exit};
 pub use guard::{Guard, Unguardable};
 pub use names::Names;
-pub use objects::{Binding, Destination, Exchange, Policy, Queue, Table};
-pub use ownership::{Claim, Owner, Presence, Standing, standing};
+pub use objects::{Binding, Destination, Exchange, LAST_EXCHANGE, LAST_REASON, Policy, Queue, RETRY_COUNT, Table};
+pub use obstacle::{Fault, Obstacle, SourceFault};
+pub use ownership::{Presence, Standing, standing};
 pub use passages::{Passages, Unsafe};
-pub use plan::{Plan, plan};
-pub use queue_state::{Depth, QueueState};
-pub use render::{Desired, LAST_EXCHANGE, LAST_REASON, ManagedQueue, Objects, RETRY_COUNT, Role, render};
+pub use plan::{Plan, Purpose, plan};
+pub use preview::render;
+pub use queue_state::{QueueState, Traffic};
+pub use reading::Reading;
+pub use removal::{Deletion, Removed, Stage};
+pub use render::{Desired, ManagedQueue, Objects, Role};
+pub use requeues::{is_slowing_nacks, requeue_warning};
+pub use routing_key::Keys;
 pub use settings::{Origin, Setting, Settings};
 pub use snapshot::{BindingState, ExchangeState, Listing, Snapshot};
-pub use step::{Phase, Step, Steps};
-pub use teardown::{Emptiness, Teardown};
+pub use step::{Peeked, Phase, Step, Steps};
+pub use succession::Terms;
+use teardown::Teardown;
 pub use validate::{FieldError, Filter, Source, Topology, check_unchanged, object_name, validate};
 pub use version::Version;
 

@@ -2,6 +2,7 @@
 
 use std::ops::RangeInclusive;
 
+use super::{Binding, Destination};
 use crate::api::{RetryTopologySpec, rules::MAX_RETRIES};
 
 /// Every step that a ladder can have.
@@ -56,6 +57,44 @@ impl Names {
         format!("retrytopology.{queue}")
     }
 
+    pub fn exchange_policy(exchange: &str) -> String {
+        // A prefix of its own, since a queue may have the same name as an exchange.
+        format!("retrytopology-exchange.{exchange}")
+    }
+
+    /// The fallback policy of the quorum queues.
+    pub fn hold_policy(&self) -> String {
+        format!("retrytopology-hold.{}", self.queue)
+    }
+
+    /// The fallback policy of a classic work queue.
+    pub fn park_policy(&self) -> String {
+        format!("retrytopology-park.{}", self.queue)
+    }
+
+    /// The queue of the detour that frees a jammed queue, and the exchange that leads to it.
+    pub fn unjam(&self) -> String {
+        format!("{}.unjam", self.queue)
+    }
+
+    pub fn unjam_sort(&self) -> String {
+        format!("{}.unjam.sort", self.queue)
+    }
+
+    pub fn unjam_policy(&self) -> String {
+        format!("retrytopology-unjam.{}", self.queue)
+    }
+
+    /// The exchange that stands for `destination` on the ring of a consistent-hash exchange.
+    pub fn weight(destination: &str, weight: u32) -> String {
+        format!("{destination}.weight.{weight}")
+    }
+
+    pub fn is_weight(&self, exchange: &str) -> bool {
+        let parts = exchange.strip_prefix(&self.queue).and_then(|suffix| suffix.split_once(".weight."));
+        parts.is_some_and(|(infix, weight)| ["", ".retry"].contains(&infix) && weight.parse::<u32>().is_ok())
+    }
+
     /// The step whose wait queue this is.
     pub fn wait_step(&self, queue: &str) -> Option<usize> {
         self.step(queue, ".wait.")
@@ -82,8 +121,19 @@ impl Names {
     }
 
     pub fn has_exchange(&self, name: &str) -> bool {
-        let fixed = [".dlx", ".first", ".park", ".replay", ".retry", CLAIM_SUFFIX];
-        name.strip_prefix(&self.queue).is_some_and(|suffix| fixed.contains(&suffix)) || self.back_step(name).is_some()
+        let fixed = [".dlx", ".first", ".park", ".replay", ".retry", ".unjam", ".unjam.sort", CLAIM_SUFFIX];
+        name.strip_prefix(&self.queue).is_some_and(|suffix| fixed.contains(&suffix))
+            || self.back_step(name).is_some()
+            || self.is_weight(name)
+    }
+
+    /// Whether this topology made it. Another topology's bindings have the same mark, but lead to that one.
+    pub fn has_binding(&self, binding: &Binding) -> bool {
+        binding.is_marked()
+            && match binding.destination_type {
+                Destination::Queue => self.has_queue(&binding.destination),
+                Destination::Exchange => self.has_exchange(&binding.destination),
+            }
     }
 
     /// A queue that both would take.
@@ -95,12 +145,9 @@ impl Names {
 
 /// A PCRE pattern that matches this name and no other.
 pub(super) fn exact_pattern(name: &str) -> String {
-    let mut pattern = String::from("^");
-    for c in name.chars() {
-        if r"\^$.|?*+()[]{}".contains(c) {
-            pattern.push('\\');
-        }
-        pattern.push(c);
-    }
-    pattern + "$"
+    format!("^{}$", escaped(name))
+}
+
+pub(super) fn escaped(name: &str) -> String {
+    name.chars().flat_map(|c| r"\^$.|?*+()[]{}".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }

@@ -2,13 +2,13 @@
 
 use std::{collections::BTreeMap, fmt};
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de::IgnoredAny};
+use serde::{Deserialize, Deserializer, Serialize, de::IgnoredAny};
 use serde_json::Value;
 
 use crate::api::ExchangeType;
 
 /// Tells our exchanges and bindings from those that others made, with no record kept elsewhere.
-const MARK_ARGUMENT: &str = "x-retrytopology";
+pub(super) const MARK_ARGUMENT: &str = "x-retrytopology";
 /// A binding that matches on headers may match on any argument, but never on its routing key.
 const MARK_KEY: &str = "retrytopology";
 const X_MATCH: &str = "x-match";
@@ -18,14 +18,18 @@ pub(super) const DEAD_LETTER_STRATEGY: &str = "dead-letter-strategy";
 pub(super) const DELIVERY_LIMIT: &str = "delivery-limit";
 pub(super) const OVERFLOW: &str = "overflow";
 pub(super) const MESSAGE_TTL: &str = "message-ttl";
+/// The header by which a `Republish` consumer picks the step.
+pub const RETRY_COUNT: &str = "x-retry-count";
+pub const LAST_EXCHANGE: &str = "x-last-death-exchange";
+pub const LAST_REASON: &str = "x-last-death-reason";
 
-/// Arguments, or a policy's keys. A sorted list, since a map of two entries would take five times the memory.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct Table(Vec<(String, Value)>);
+/// Arguments, or a policy's keys.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize)]
+pub struct Table(BTreeMap<String, Value>);
 
 impl Table {
     pub fn get(&self, key: &str) -> Option<&Value> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value)
+        self.0.get(key)
     }
 
     pub fn text(&self, key: &str) -> Option<&str> {
@@ -41,28 +45,14 @@ impl Table {
     }
 
     pub fn with(mut self, key: &str, value: impl Into<Value>) -> Self {
-        match self.0.binary_search_by(|(name, _)| name.as_str().cmp(key)) {
-            Ok(at) => self.0[at].1 = value.into(),
-            Err(at) => {
-                self.0.reserve_exact(1);
-                self.0.insert(at, (key.into(), value.into()));
-            }
-        }
+        self.0.insert(key.into(), value.into());
         self
     }
 }
 
 impl From<BTreeMap<String, Value>> for Table {
     fn from(map: BTreeMap<String, Value>) -> Self {
-        let mut entries: Vec<_> = map.into_iter().collect();
-        entries.shrink_to_fit();
-        Self(entries)
-    }
-}
-
-impl Serialize for Table {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer.collect_map(self.iter())
+        Self(map)
     }
 }
 
@@ -176,6 +166,11 @@ impl Binding {
         Self { arguments: headers.with(X_MATCH, format!("{mode}{suffix}")), ..Self::by_key(source, queue, MARK_KEY) }
     }
 
+    /// The same, to the exchange that has the destination's name.
+    pub(super) fn into_exchange(self) -> Self {
+        Self { destination_type: Destination::Exchange, ..self }
+    }
+
     pub(super) fn is_marked(&self) -> bool {
         self.arguments.get(MARK_ARGUMENT).is_some() || (self.routing_key == MARK_KEY && self.matches_headers())
     }
@@ -191,6 +186,24 @@ impl Binding {
             "" => String::new(),
             key => format!(" on {key:?}"),
         }
+    }
+
+    pub(super) fn same_ends(&self, other: &Self) -> bool {
+        (&self.source, &self.destination, self.destination_type)
+            == (&other.source, &other.destination, other.destination_type)
+    }
+
+    /// On a headers exchange, one message can match both unless each demands another value of some header.
+    pub(super) fn may_match_same_headers(&self, other: &Self) -> bool {
+        fn demands<'a>(binding: &'a Binding, header: &str) -> Option<&'a Value> {
+            let mode = binding.arguments.text(X_MATCH).unwrap_or("all");
+            let counts = header != X_MATCH && (mode.ends_with("-with-x") || !header.starts_with("x-"));
+            binding.arguments.get(header).filter(|_| counts && mode.starts_with("all"))
+        }
+        !self
+            .arguments
+            .keys()
+            .any(|header| demands(self, header).zip(demands(other, header)).is_some_and(|(a, b)| a != b))
     }
 
     /// Whether both take the same messages, wherever they send them.
@@ -217,6 +230,10 @@ pub struct Policy {
 
 impl Policy {
     pub const PRIORITY: i64 = 1_000_000;
+
+    pub(super) fn ours(name: String, pattern: String, apply_to: String, definition: Table) -> Self {
+        Self { name, pattern, apply_to, priority: Self::PRIORITY.into(), definition }
+    }
 
     /// The broker takes any number for a priority.
     pub(super) fn rank(&self) -> f64 {

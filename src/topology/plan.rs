@@ -1,236 +1,230 @@
 //! The steps from what a vhost holds to what a topology needs.
 
 use super::{
-    Binding, BindingState, Claim, Desired, Exchange, ManagedQueue, Names, Owner, Phase, Role, Snapshot, Standing, Step,
-    Steps, Topology, adoption, hazards,
-    leftovers::{Leftovers, was_built},
-    objects::DEAD_LETTER_EXCHANGE,
-    render::render_with,
-    sources,
+    Binding, Claim, Desired, Destination, Detour, ManagedQueue, Names, Obstacle, Owner, Phase, Policy, Snapshot,
+    Standing, Step, Steps, Topology, adoption, fallback, hazards, ladder, leftovers::Leftovers, losses, nacks,
+    planner::Planner, render::render_with, routes, sources, upgrade, warnings,
 };
-use crate::api::{Problem, QueueType, Reason};
+use crate::api::QueueType;
 
 #[derive(Debug, Default)]
 pub struct Plan {
     pub steps: Steps,
+    pub purpose: Purpose,
     /// What keeps the topology from being Ready, even once the steps are done.
-    pub problems: Vec<Problem>,
+    pub obstacles: Vec<Obstacle>,
+    /// The obstacles keep the spec from being carried out. A topology in use still gets back what keeps it from
+    /// dropping messages: the policies of its queues, and the bindings that feed it.
+    pub is_refused: bool,
+    /// The ladder itself needs no step, and nothing weakens it.
+    pub is_sound: bool,
+    pub warnings: Vec<String>,
+    /// If the steps are a repair, why messages may have been lost before it.
+    pub losses: Vec<String>,
     /// The topology's queues, the draining ones too.
     pub queues: Vec<ManagedQueue>,
     pub draining: Vec<String>,
-    /// Whether the steps take over a work queue that was already there.
-    pub adopts: bool,
 }
 
-/// Plans, or says why nothing may be changed. Even then, a topology in use first gets back what keeps it from
-/// dropping messages: the policies of its queues, and the bindings that feed it.
-///
-/// `stayed_empty` is asked about each queue that is no longer needed and looks empty now. It answers
-/// whether the queue has looked so, each time that it was asked, for well over the counts' lag.
-pub fn plan(
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Purpose {
+    /// The topology is not ours yet, and has no work queue.
+    Create,
+    /// It is not ours yet, and its work queue exists.
+    Adopt,
+    /// The spec was edited, or the broker has drifted from it.
+    #[default]
+    Converge,
+    /// This release, or this broker, calls for something that the earlier one did not.
+    Upgrade,
+    /// Sending on messages that are stuck, and clearing up after that.
+    Unstick,
+}
+
+/// The plan for a topology that has not been watched, so no queue is known to have stayed empty, or to be jammed.
+pub fn plan(topology: &Topology, owner: &Owner, standing: &Standing, snapshot: &Snapshot) -> Plan {
+    let detour = Detour::find(&topology.names, snapshot);
+    plan_with(topology, owner, standing, snapshot, detour, &mut |_| false)
+}
+
+/// `has_drained` is asked about each queue that is no longer needed, and answers whether it is proven empty.
+pub(super) fn plan_with(
     topology: &Topology,
     owner: &Owner,
     standing: &Standing,
     snapshot: &Snapshot,
-    stayed_empty: &mut dyn FnMut(&str) -> bool,
-) -> Result<Plan, Problem> {
+    detour: Option<Detour>,
+    has_drained: &mut dyn FnMut(&str) -> bool,
+) -> Plan {
     if let Standing::Taken { problem, .. } = standing {
-        return Err(problem.clone());
+        return Plan { obstacles: vec![Obstacle::Owned(problem.clone())], is_refused: true, ..Plan::default() };
     }
-    let names = &topology.names;
-    let is_ours = *standing == Standing::Ours;
-    let mut has_drained =
-        |name: &str| snapshot.queue(name).is_some_and(|queue| queue.looks_empty()) && stayed_empty(name);
-
+    let (names, is_ours, detour) = (&topology.names, *standing == Standing::Ours, detour.as_ref());
+    let claim = Claim { owner: owner.clone(), names: names.clone() };
     let mut leftovers = Leftovers::find(topology, snapshot);
-    // A message from a removed step can sit in the work queue long after that step has gone.
-    let only_routes_remain = leftovers.draining.is_empty() && leftovers.drained.is_empty();
-    if only_routes_remain && !leftovers.removed_steps.is_empty() && has_drained(&names.queue) {
+    // A message from a removed step can sit in the work queue long after that step's wait queue has gone.
+    let mut unused_ways_back = Vec::new();
+    if leftovers.serve_only_the_work_queue() && has_drained(&names.queue) {
         leftovers.removed_steps.clear();
+        unused_ways_back.append(&mut leftovers.ways_back);
     }
-    let mut desired = render_with(topology, snapshot.version, &leftovers);
-    desired.exchanges.insert(0, Claim { owner: owner.clone(), names: names.clone() }.exchange());
+    let mut desired = render_with(topology, &leftovers);
+    nacks::slow_down(desired.work_queue_mut(), names, snapshot);
+    desired.exchanges.insert(0, claim.exchange());
 
-    let mut problems = hazards::find(topology, &desired, snapshot);
+    let mut planner = Planner::new(snapshot);
+    let mut hazards = find_hazards(topology, &desired, snapshot);
     let mut obstacles = adoption::obstacles(topology, &desired, snapshot, is_ours);
     if *standing == Standing::Unclaimed {
         // Messages are not led into a ladder that is known to be unsafe. One in use is still repaired.
-        obstacles.append(&mut problems);
+        obstacles.append(&mut hazards);
     }
-    let mut planner = Planner { snapshot, steps: Steps::default() };
-    let exposed: Vec<&ManagedQueue> =
-        desired.queues.iter().filter(|managed| is_ours && is_exposed(managed, topology, snapshot)).collect();
-    for managed in &exposed {
-        planner.policy(Phase::Policies, &managed.policy);
-    }
-    if let Some(obstacle) = Problem::worst(&obstacles) {
+    if !obstacles.is_empty() {
         if is_ours {
-            sources::reconnect(topology, &desired, &mut planner);
+            protect(topology, &desired, &mut planner);
         }
-        if planner.steps.is_empty() {
-            return Err(obstacle);
-        }
-        return Ok(Plan { steps: planner.steps, problems: obstacles, queues: desired.queues, ..Plan::default() });
+        let losses = losses::find(topology, &desired, &planner.steps, snapshot);
+        return Plan {
+            steps: planner.steps,
+            obstacles,
+            is_refused: true,
+            losses,
+            queues: desired.queues,
+            ..Plan::default()
+        };
     }
 
     if *standing == Standing::Retained {
-        planner.steps.add(Phase::Release, Step::DeleteExchange(names.claim()));
-        planner.steps.add(Phase::Exchanges, Step::DeclareExchange(desired.exchanges.remove(0)));
+        planner.replace_exchange(&desired.exchanges.remove(0));
     }
-    planner.ladder(names, &desired, &exposed);
-    let is_sound = planner.steps.is_empty() && problems.is_empty();
-    problems.extend(sources::plan(topology, &desired.feeds, &mut planner));
+    let purpose = purpose(topology, &desired, is_ours, detour, snapshot);
+    detour.iter().for_each(|detour| detour.build(names, &mut desired, &mut planner));
+    ladder::plan(topology, &desired, is_ours, &mut planner);
+    fallbacks(names, &desired, &leftovers, detour, &mut planner);
+    let is_sound = planner.steps.is_empty() && hazards.is_empty();
+    let mut obstacles = hazards;
+    obstacles.extend(sources::plan(topology, &desired.feeds, &mut planner));
+    obstacles.extend(first_that_is_down(&desired.queues, snapshot));
 
-    for (step, _) in &leftovers.draining {
-        let queue = names.wait(*step);
-        // Only the queue goes now. Its policy and way back follow once it is seen to be gone.
-        if is_sound && !snapshot.is_bound(&queue) && has_drained(&queue) {
-            planner.steps.add(Phase::DeleteQueues, Step::DeleteEmptyQueue(queue));
-        }
+    let draining: Vec<String> = leftovers.draining.iter().map(|(step, _)| names.wait(*step)).collect();
+    // Only the queue goes now. Its policy follows once it is seen to be gone.
+    for queue in draining.iter().filter(|queue| is_sound && !snapshot.is_bound(queue) && has_drained(queue)) {
+        planner.steps.add(Phase::DeleteQueues, Step::DeleteEmptyQueue(queue.clone()));
     }
-    for step in &leftovers.drained {
-        planner.remove_exchange(&names.back(*step));
-        planner.remove_policy(&names.wait(*step));
+    leftovers.drained.iter().for_each(|step| planner.remove_policy(Names::policy(&names.wait(*step))));
+    unused_ways_back.iter().for_each(|step| planner.remove_exchange(&names.back(*step)));
+    if let Some(detour) = detour.filter(|_| is_sound) {
+        detour.remove(names, &mut *has_drained, &mut planner);
     }
-    problems.extend(unavailable(&desired.queues, snapshot));
 
-    Ok(Plan {
+    let losses = losses::find(topology, &desired, &planner.steps, snapshot);
+    let is_complete = planner.steps.is_empty();
+    if is_complete && detour.is_none() {
+        upgrade::plan(&claim, &desired, &mut planner);
+    }
+    Plan {
+        purpose: if is_complete { Purpose::Upgrade } else { purpose },
         steps: planner.steps,
-        problems,
+        obstacles,
+        is_refused: false,
+        is_sound,
+        warnings: [warnings::find(&desired, snapshot), upgrade::warnings(names, &desired, snapshot)].concat(),
+        losses,
         queues: desired.queues,
-        draining: leftovers.draining.iter().map(|(step, _)| names.wait(*step)).collect(),
-        adopts: !is_ours && snapshot.queue(&names.queue).is_some(),
-    })
+        draining,
+    }
 }
 
-/// A queue of ours that drops its dead letters now. Under its policy it holds them until they have a route, so that
-/// policy waits for nothing.
-fn is_exposed(managed: &ManagedQueue, topology: &Topology, snapshot: &Snapshot) -> bool {
-    let Some(queue) = snapshot.queue(&managed.queue.name).filter(|queue| queue.is_running()) else { return false };
-    let in_force = queue.policy.as_deref().and_then(|name| snapshot.policy(name));
-    managed.type_ == QueueType::Quorum
-        && in_force.is_none_or(|policy| policy.definition.get(DEAD_LETTER_EXCHANGE).is_none())
-        && !matches!(managed.role, Role::Wait { step, .. } if !was_built(&topology.names, step, snapshot))
-        && adoption::of_queue(managed, topology, snapshot, true).is_ok()
+fn find_hazards(topology: &Topology, desired: &Desired, snapshot: &Snapshot) -> Vec<Obstacle> {
+    // The work queue first, as a long message loses its end.
+    let of_queues = desired.queues.iter().rev().flat_map(|managed| hazards::of_queue(managed, topology, snapshot));
+    of_queues.chain(routes::from_ladder(&topology.names, desired, snapshot)).collect()
 }
 
-fn unavailable(queues: &[ManagedQueue], snapshot: &Snapshot) -> Option<Problem> {
-    let queue =
-        queues.iter().filter_map(|managed| snapshot.queue(&managed.queue.name)).find(|queue| !queue.is_running())?;
-    Some(Reason::QueueUnavailable.because(format!(
-        "Queue {:?} is not running (state: {}). Bring back the broker nodes that hold it.",
-        queue.name,
-        queue.state.as_deref().unwrap_or("unknown")
-    )))
+fn purpose(
+    topology: &Topology,
+    desired: &Desired,
+    is_ours: bool,
+    detour: Option<&Detour>,
+    snapshot: &Snapshot,
+) -> Purpose {
+    let (names, work) = (&topology.names, &desired.work_queue().policy);
+    let lacks_fallback = upgrade::is_due(names, snapshot) && snapshot.policy(&names.hold_policy()).is_none();
+    let parks_directly = snapshot.bindings_from(&names.dlx()).any(|state| {
+        let Binding { destination, destination_type, .. } = &state.binding;
+        state.binding.is_marked() && *destination == names.parked && *destination_type == Destination::Queue
+    });
+    let changes_only_nacks = snapshot
+        .policy(&work.name)
+        .is_some_and(|old| old != work && (nacks::slowed(old) == *work || nacks::slowed(work) == *old));
+    match snapshot.queue(&names.queue) {
+        None if !is_ours => Purpose::Create,
+        Some(_) if !is_ours => Purpose::Adopt,
+        _ if lacks_fallback || parks_directly || changes_only_nacks => Purpose::Upgrade,
+        _ if detour.is_some() => Purpose::Unstick,
+        _ => Purpose::Converge,
+    }
 }
 
-/// Adds a step only where the snapshot shows that it is needed.
-pub(super) struct Planner<'a> {
-    pub snapshot: &'a Snapshot,
-    pub steps: Steps,
+fn fallbacks(names: &Names, desired: &Desired, leftovers: &Leftovers, detour: Option<&Detour>, planner: &mut Planner) {
+    let snapshot = planner.snapshot;
+    let mut queues = quorum_queues(desired.queues.iter());
+    let mut gone: Vec<String> = leftovers.drained.iter().map(|step| names.wait(*step)).collect();
+    if let Some(detour) = detour {
+        let has_queue = detour.diverted.is_some() || Detour::has_queue(names, snapshot);
+        if has_queue { &mut queues } else { &mut gone }.push(names.unjam());
+    }
+    // A queue that is being adopted keeps its old policy until the ladder is there.
+    let is_adopted = |managed: &ManagedQueue| {
+        snapshot.queue(&managed.queue.name).is_some()
+            && snapshot.policy(&managed.policy.name).is_none()
+            && snapshot.policy(&names.hold_policy()).is_none()
+    };
+    let phase = if desired.queues.iter().any(is_adopted) { Phase::Fallback } else { Phase::Policies };
+    // Merely dropping the queues that have gone is part of clearing up after them.
+    let was_wider = snapshot.policy(&names.hold_policy()) == Some(&hold(names, &[queues.clone(), gone].concat()));
+    planner.policy(if was_wider { Phase::DeletePolicies } else { phase }, &hold(names, &queues));
+    for policy in desired.fallbacks.iter().filter(|policy| policy.name != names.hold_policy()) {
+        planner.policy(phase, policy);
+    }
 }
 
-impl Planner<'_> {
-    fn ladder(&mut self, names: &Names, desired: &Desired, exposed: &[&ManagedQueue]) {
-        let rescues = self.steps.iter().filter(|step| step.writes_policy()).count();
-        desired.exchanges.iter().for_each(|exchange| self.exchange(Phase::Exchanges, exchange));
-        for managed in &desired.queues {
-            self.queue(if managed.role == Role::Work { Phase::WorkQueue } else { Phase::Queues }, managed);
-        }
-        self.routes(names, desired);
+fn quorum_queues<'a>(queues: impl Iterator<Item = &'a ManagedQueue>) -> Vec<String> {
+    queues.filter(|managed| managed.type_ == QueueType::Quorum).map(|managed| managed.queue.name.clone()).collect()
+}
 
-        let builds = self.steps.iter().filter(|step| step.builds()).count() > rescues;
-        for managed in &desired.queues {
-            let queue = self.snapshot.queue(&managed.queue.name);
-            let phase = match managed.role {
-                Role::Work if builds && queue.is_some() => Phase::Switch,
-                Role::Parking if builds && queue.is_some() => Phase::SwitchSides,
-                _ => Phase::Policies,
-            };
-            if exposed.contains(&managed) && self.snapshot.policy(&managed.policy.name) != Some(&managed.policy) {
-                if builds {
-                    self.steps.add(Phase::Switch, Step::RefreshPolicy(managed.policy.clone()));
-                }
-                continue;
-            }
-            let is_current = !self.policy(phase, &managed.policy);
-            let Some(queue) = queue.filter(|queue| is_current && queue.is_running()) else { continue };
-            // The broker retries held dead letters only every three minutes, and a new route does not wake it.
-            let holds = builds && queue.depth().is_some_and(|depth| depth.held > 0);
-            let in_force = queue.policy.as_deref().and_then(|name| self.snapshot.policy(name));
-            if holds || in_force.is_none_or(|policy| !policy.rivals_ours()) {
-                self.steps.add(Phase::Switch, Step::RefreshPolicy(managed.policy.clone()));
-            }
-        }
-    }
+fn hold(names: &Names, queues: &[String]) -> Policy {
+    fallback::hold(names, queues.iter().map(String::as_str))
+}
 
-    fn routes(&mut self, names: &Names, desired: &Desired) {
-        let snapshot = self.snapshot;
-        let from_ours = desired.exchanges.iter().flat_map(|exchange| snapshot.bindings_from(&exchange.name));
-        // Until a new `Q.dlx` has its bindings, it hands even an expired message to `Q.first`, which must park it.
-        let (lifted, mut stale): (Vec<&BindingState>, Vec<_>) = from_ours
-            .filter(|state| state.binding.is_marked() && names.has_queue(&state.binding.destination))
-            .partition(|state| state.binding.source == names.first() && snapshot.exchange(&names.dlx()).is_none());
-        for state in lifted {
-            self.steps.add(Phase::Release, Step::Unbind(state.clone()));
-            if desired.bindings.contains(&state.binding) {
-                self.steps.add(Phase::Routes, Step::Bind(state.binding.clone()));
-            }
+/// The steps that a topology in use gets in spite of an obstacle.
+fn protect(topology: &Topology, desired: &Desired, planner: &mut Planner) {
+    let (snapshot, names) = (planner.snapshot, &topology.names);
+    let mut under_ours = Vec::new();
+    for managed in desired.queues.iter().filter(|managed| adoption::is_fit(managed, topology, snapshot)) {
+        let is_under_fallback =
+            snapshot.policy_of(&managed.queue.name).is_some_and(|it| it.name == names.park_policy());
+        if is_under_fallback || ladder::lacks_its_policy(managed, topology, snapshot) {
+            planner.policy(Phase::Policies, &managed.policy);
+        } else if snapshot.policy(&managed.policy.name).is_none() {
+            continue;
         }
-        stale.retain(|state| !desired.bindings.contains(&state.binding));
-        let has_work_queue = snapshot.queue(&names.queue).is_some();
-        for binding in &desired.bindings {
-            let phase = match &binding.destination {
-                _ if stale.iter().any(|old| old.binding.same_filter(binding)) => Phase::Reroute,
-                queue if *queue == names.queue && !has_work_queue => Phase::Returns,
-                queue if *queue == names.queue || *queue == names.parked => Phase::Exits,
-                _ => Phase::Routes,
-            };
-            self.binding(phase, binding);
-        }
-        for old in stale {
-            let moves = desired.bindings.iter().any(|binding| old.binding.same_filter(binding));
-            self.steps.add(if moves { Phase::Unroute } else { Phase::Unbind }, Step::Unbind(old.clone()));
-        }
+        under_ours.push(managed);
     }
+    let queues = quorum_queues(under_ours.iter().copied());
+    if !queues.is_empty() && snapshot.policy(&names.hold_policy()).is_none() {
+        planner.policy(Phase::Policies, &hold(names, &queues));
+    }
+    if under_ours.contains(&desired.work_queue()) {
+        if topology.queue_type == QueueType::Classic {
+            planner.policy(Phase::Policies, &fallback::park(names));
+        }
+        sources::reconnect(topology, &desired.feeds, planner);
+    }
+}
 
-    /// Whether it had to be written.
-    pub fn policy(&mut self, phase: Phase, policy: &super::Policy) -> bool {
-        let differs = self.snapshot.policy(&policy.name) != Some(policy);
-        if differs {
-            self.steps.add(phase, Step::PutPolicy(policy.clone()));
-        }
-        differs
-    }
-
-    pub fn exchange(&mut self, phase: Phase, exchange: &Exchange) {
-        if self.snapshot.exchange(&exchange.name).is_none() {
-            self.steps.add(phase, Step::DeclareExchange(exchange.clone()));
-        }
-    }
-
-    pub fn queue(&mut self, phase: Phase, managed: &ManagedQueue) {
-        if self.snapshot.queue(&managed.queue.name).is_none() {
-            self.steps.add(phase, Step::DeclareQueue(managed.queue.clone()));
-        }
-    }
-
-    pub fn binding(&mut self, phase: Phase, binding: &Binding) {
-        if !self.snapshot.has_binding(binding) {
-            self.steps.add(phase, Step::Bind(binding.clone()));
-        }
-    }
-
-    pub fn remove_exchange(&mut self, name: &str) {
-        if self.snapshot.has_marked_exchange(name) {
-            self.steps.add(Phase::DeleteExchanges, Step::DeleteExchange(name.into()));
-        }
-    }
-
-    pub fn remove_policy(&mut self, queue: &str) {
-        let name = Names::policy(queue);
-        if self.snapshot.policy(&name).is_some() {
-            self.steps.add(Phase::DeletePolicies, Step::DeletePolicy(name));
-        }
-    }
+fn first_that_is_down(queues: &[ManagedQueue], snapshot: &Snapshot) -> Option<Obstacle> {
+    let mut states = queues.iter().filter_map(|managed| snapshot.queue(&managed.queue.name));
+    let down = states.find(|queue| !queue.is_running())?;
+    Some(Obstacle::QueueDown { queue: down.name.clone(), state: down.state.clone() })
 }

@@ -42,6 +42,20 @@ pub struct QueueState {
     /// Only with statistics.
     #[serde(deserialize_with = "or_default")]
     pub consumers: Option<u64>,
+    /// Only with statistics.
+    #[serde(deserialize_with = "or_default")]
+    pub message_bytes_ready: Option<u64>,
+    /// Only with statistics.
+    #[serde(deserialize_with = "or_default")]
+    pub message_stats: Option<Traffic>,
+}
+
+/// Counters that only rise, until the broker starts them again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(default)]
+pub struct Traffic {
+    pub redeliver: u64,
+    pub ack: u64,
 }
 
 fn is_running(state: &str) -> bool {
@@ -77,29 +91,18 @@ impl<'de> Deserialize<'de> for QueueState {
     }
 }
 
-/// Counts, which lag by up to five seconds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Depth {
-    pub total: u64,
-    pub ready: u64,
-    /// Dead letters that their destination has not yet taken.
-    pub held: u64,
-}
-
 impl QueueState {
     pub fn is_running(&self) -> bool {
         self.state.as_deref().is_some_and(is_running)
     }
 
     /// `None` is not zero. A queue without a leader reports zeros, so only a running one is believed.
-    pub fn depth(&self) -> Option<Depth> {
-        let (total, ready) = (self.messages.filter(|_| self.is_running())?, self.messages_ready?);
-        let neither = total.saturating_sub(ready.saturating_add(self.messages_unacknowledged?));
-        Some(Depth { total, ready, held: self.messages_dlx.map_or(neither, |held| held.min(neither)) })
+    pub fn total(&self) -> Option<u64> {
+        self.messages.filter(|_| self.is_running())
     }
 
     pub(super) fn looks_empty(&self) -> bool {
-        self.depth().is_some_and(|depth| depth.total == 0)
+        self.total() == Some(0)
     }
 }
 

@@ -1,17 +1,18 @@
 //! From a topology to the objects that make it up.
 
 use super::{
-    Binding, Destination, Exchange, Filter, Names, Policy, Queue, Source, Table, Topology, Version,
+    Binding, Destination, Exchange, Filter, Names, Policy, Queue, Source, Table, Topology, fallback,
     leftovers::Leftovers,
     names::exact_pattern,
-    objects::{ALTERNATE_EXCHANGE, DEAD_LETTER_EXCHANGE, MESSAGE_TTL},
+    objects::{
+        ALTERNATE_EXCHANGE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, LAST_EXCHANGE, LAST_REASON,
+        MESSAGE_TTL, OVERFLOW, RETRY_COUNT,
+    },
 };
 use crate::api::{ExchangeType, HeaderMatch, Millis, QueueType, Trigger, rules};
 
-/// The header by which a `Republish` consumer picks the step.
-pub const RETRY_COUNT: &str = "x-retry-count";
-pub const LAST_EXCHANGE: &str = "x-last-death-exchange";
-pub const LAST_REASON: &str = "x-last-death-reason";
+/// The reasons for which a message dies without a rejection.
+pub(super) const NOT_REJECTED: [&str; 3] = ["expired", "maxlen", "delivery_limit"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -36,6 +37,7 @@ pub struct Desired {
     pub queues: Vec<ManagedQueue>,
     pub exchanges: Vec<Exchange>,
     pub bindings: Vec<Binding>,
+    pub fallbacks: Vec<Policy>,
     pub feeds: Vec<Feed>,
 }
 
@@ -66,33 +68,40 @@ pub struct Objects<'a> {
     pub policies: Vec<&'a Policy>,
 }
 
-/// The objects of a topology that has no past.
-pub fn render(topology: &Topology, version: Version) -> Desired {
-    render_with(topology, version, &Leftovers::default())
-}
-
-pub(super) fn render_with(topology: &Topology, version: Version, leftovers: &Leftovers) -> Desired {
+pub(super) fn render_with(topology: &Topology, leftovers: &Leftovers) -> Desired {
     let Topology { names, delays, trigger, .. } = topology;
     let mut desired = Desired { feeds: feeds(topology), ..Desired::default() };
 
     let steps = (1..).zip(delays.iter().copied()).chain(leftovers.draining.iter().copied());
     for (step, delay) in steps {
-        let keys = dead_letters_to(&names.back(step), QueueType::Quorum).with(MESSAGE_TTL, delay.0);
+        let keys = side_policy_keys(&names.back(step)).with(MESSAGE_TTL, delay.0);
         desired.queues.push(side_queue(Role::Wait { step, delay }, &names.wait(step), keys));
-        desired.fanout(Exchange::ours(&names.back(step), ExchangeType::Fanout).internal(), &names.queue);
     }
-    desired.queues.push(side_queue(Role::Parking, &names.parked, dead_letters_to(&names.replay(), QueueType::Quorum)));
+    let draining = leftovers.draining.iter().map(|(step, _)| *step);
+    for step in (1..=delays.len()).chain(draining).chain(leftovers.ways_back.iter().copied()) {
+        // Not internal, as some frameworks republish a message to the exchange that it came by.
+        desired.fanout(Exchange::ours(&names.back(step), ExchangeType::Fanout), &names.queue);
+    }
+    desired.queues.push(side_queue(Role::Parking, &names.parked, side_policy_keys(&names.replay())));
     desired.fanout(Exchange::ours(&names.park(), ExchangeType::Fanout), &names.parked);
     desired.fanout(Exchange::ours(&names.replay(), ExchangeType::Fanout), &names.queue);
 
     let rejection_retries = *trigger == Trigger::Reject && !delays.is_empty();
-    if rejection_retries || leftovers.reject_entrance {
+    let has_reject_entrance = rejection_retries || leftovers.reject_entrance;
+    if has_reject_entrance {
         desired.reject_entrance(names, delays.len(), &leftovers.removed_steps);
     }
     if *trigger == Trigger::Republish || leftovers.republish_entrance {
         desired.republish_entrance(names, delays.len());
     }
-    desired.queues.push(work_queue(topology, version, &if rejection_retries { names.dlx() } else { names.park() }));
+    desired.queues.push(work_queue(topology, &if rejection_retries { names.dlx() } else { names.park() }));
+
+    let quorum = desired.queues.iter().filter(|managed| managed.type_ == QueueType::Quorum);
+    desired.fallbacks.push(fallback::hold(names, quorum.map(|managed| managed.queue.name.as_str())));
+    if topology.queue_type == QueueType::Classic {
+        desired.fallbacks.push(fallback::park(names));
+        desired.fallbacks.extend(has_reject_entrance.then(|| fallback::wait_in_place_of_parking(names)));
+    }
     desired
 }
 
@@ -106,8 +115,20 @@ impl Desired {
             queues: queues().map(|managed| &managed.queue).collect(),
             exchanges: self.exchanges.iter().chain(sources).chain(kept().map(|kept| &kept.exchange)).collect(),
             bindings: self.bindings.iter().chain(feeding).chain(kept().map(|kept| &kept.binding)).collect(),
-            policies: queues().map(|managed| &managed.policy).chain(kept().map(|kept| &kept.policy)).collect(),
+            policies: queues()
+                .map(|managed| &managed.policy)
+                .chain(&self.fallbacks)
+                .chain(kept().map(|kept| &kept.policy))
+                .collect(),
         }
+    }
+
+    pub(super) fn work_queue(&self) -> &ManagedQueue {
+        self.queues.last().expect("every ladder has a work queue")
+    }
+
+    pub(super) fn work_queue_mut(&mut self) -> &mut ManagedQueue {
+        self.queues.last_mut().expect("every ladder has a work queue")
     }
 
     fn fanout(&mut self, exchange: Exchange, queue: &str) {
@@ -126,15 +147,18 @@ impl Desired {
             self.bindings.push(Binding::by_key(&first, &names.wait(1), ""));
         }
         let died = |reason: &str| Table::default().with(LAST_REASON, reason);
+        // By way of the exchange: a binding to the queue would go with the queue, and leave these to `Q.first`.
+        let parks = |headers| Binding::by_headers(&dlx, &names.park(), HeaderMatch::All, headers).into_exchange();
         for step in (1..=steps).chain(removed_steps.iter().copied()) {
-            let next = if step < steps { names.wait(step + 1) } else { names.parked.clone() };
             let headers = died("rejected").with(LAST_EXCHANGE, names.back(step));
-            self.bindings.push(Binding::by_headers(&dlx, &next, HeaderMatch::All, headers));
+            self.bindings.push(if step < steps {
+                Binding::by_headers(&dlx, &names.wait(step + 1), HeaderMatch::All, headers)
+            } else {
+                parks(headers)
+            });
         }
-        // The broker drops a message that loops without a rejection, so these must never wait.
-        for reason in ["expired", "maxlen", "delivery_limit"] {
-            self.bindings.push(Binding::by_headers(&dlx, &names.parked, HeaderMatch::All, died(reason)));
-        }
+        // Coming back from a wait queue, these would be a loop without a rejection, which the broker does not pass on.
+        self.bindings.extend(NOT_REJECTED.map(|reason| parks(died(reason))));
     }
 
     fn republish_entrance(&mut self, names: &Names, steps: usize) {
@@ -148,15 +172,11 @@ impl Desired {
 }
 
 fn dead_letters_to(exchange: &str, type_: QueueType) -> Table {
-    let keys = Table::default().with(DEAD_LETTER_EXCHANGE, exchange);
+    let keys = Table::default().with(DEAD_LETTER_EXCHANGE, exchange).with(OVERFLOW, "reject-publish");
     match type_ {
-        QueueType::Quorum => keys.with("dead-letter-strategy", "at-least-once"),
+        QueueType::Quorum => keys.with(DEAD_LETTER_STRATEGY, "at-least-once"),
         QueueType::Classic => keys,
     }
-}
-
-fn policy(name: String, target: &str, apply_to: String, definition: Table) -> Policy {
-    Policy { name, pattern: exact_pattern(target), apply_to, priority: Policy::PRIORITY.into(), definition }
 }
 
 fn managed(role: Role, name: &str, type_: QueueType, arguments: Table, keys: Table) -> ManagedQueue {
@@ -165,24 +185,23 @@ fn managed(role: Role, name: &str, type_: QueueType, arguments: Table, keys: Tab
         role,
         type_,
         queue: Queue { name: name.into(), durable: true, auto_delete: false, arguments },
-        policy: policy(Names::policy(name), name, format!("{type_}_queues"), keys.with("overflow", "reject-publish")),
+        policy: Policy::ours(Names::policy(name), exact_pattern(name), format!("{type_}_queues"), keys),
     }
 }
 
-/// A queue that only keeps messages. Its delivery limit lets them be looked at any number of times,
-/// and on 3.13 it also keeps them in order when they are.
+/// For a queue that only keeps messages. Its delivery limit lets them be looked at any number of times, and on 3.13 it
+/// also keeps them in order when they are.
+pub(super) fn side_policy_keys(dead_letter_exchange: &str) -> Table {
+    dead_letters_to(dead_letter_exchange, QueueType::Quorum).with(DELIVERY_LIMIT, rules::MAX_DELIVERY_LIMIT)
+}
+
 fn side_queue(role: Role, name: &str, keys: Table) -> ManagedQueue {
-    managed(role, name, QueueType::Quorum, Table::default(), keys.with("delivery-limit", rules::MAX_DELIVERY_LIMIT))
+    managed(role, name, QueueType::Quorum, Table::default(), keys)
 }
 
-fn work_queue(topology: &Topology, version: Version, dead_letters: &str) -> ManagedQueue {
+fn work_queue(topology: &Topology, dead_letters: &str) -> ManagedQueue {
     let Topology { names, queue_type, settings, .. } = topology;
-    let mut keys = dead_letters_to(dead_letters, *queue_type);
-    // These brokers do not count a nack that requeues, so it would loop at full speed.
-    let loops = *queue_type == QueueType::Quorum && version >= Version::DELAYED_RETRY;
-    if loops && !settings.keys().any(|key| key.starts_with("delayed-retry-")) {
-        keys = keys.with("delayed-retry-type", "returned").with("delayed-retry-min", 1_000);
-    }
+    let keys = dead_letters_to(dead_letters, *queue_type);
     let keys = settings.iter().fold(keys, |keys, (key, value)| keys.with(key, value.clone()));
     managed(Role::Work, &names.queue, *queue_type, topology.arguments.clone(), keys)
 }
@@ -226,11 +245,11 @@ fn source_bindings(source: &Source, names: &Names) -> impl Iterator<Item = Bindi
 fn unroutable(source: &str) -> Unroutable {
     let name = format!("{source}.unroutable");
     let alternate = Table::default().with(ALTERNATE_EXCHANGE, name.as_str());
+    let keys = Table::default().with(DELIVERY_LIMIT, rules::MAX_DELIVERY_LIMIT).with(OVERFLOW, "reject-publish");
     Unroutable {
-        queue: side_queue(Role::Unroutable, &name, Table::default()),
+        queue: side_queue(Role::Unroutable, &name, keys),
         exchange: Exchange::shared(&name, ExchangeType::Fanout),
         binding: Binding::by_key(&name, &name, ""),
-        // A prefix of its own, since a queue may have the same name as an exchange.
-        policy: policy(format!("retrytopology-exchange.{source}"), source, "exchanges".into(), alternate),
+        policy: Policy::ours(Names::exchange_policy(source), exact_pattern(source), "exchanges".into(), alternate),
     }
 }

@@ -14,6 +14,8 @@ use crate::api::QueueType;
 /// What RabbitMQ 4 gives a quorum queue that has no limit from anywhere else.
 const DEFAULT_DELIVERY_LIMIT: i64 = 20;
 
+pub(super) const LENGTH_LIMITS: [&str; 2] = ["max-length", "max-length-bytes"];
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Origin {
     Argument,
@@ -62,7 +64,7 @@ impl Snapshot {
             version: self.version,
             type_,
             arguments: state.map(|state| &state.arguments),
-            policy: state.and_then(|state| self.policy(state.policy.as_deref()?)),
+            policy: self.policy_of(queue),
             operator_policy: state.and_then(|_| self.operator_policy_for(queue, type_)),
         }
     }
@@ -103,6 +105,10 @@ impl Settings<'_> {
     /// How often a message can be put back before the queue gives it up. `None` if there is no limit.
     pub fn delivery_limit(&self) -> Option<u64> {
         self.number(DELIVERY_LIMIT).filter(|_| self.type_ == QueueType::Quorum)
+    }
+
+    pub fn length_limits(&self) -> impl Iterator<Item = Setting> {
+        LENGTH_LIMITS.into_iter().filter_map(|key| self.get(key))
     }
 
     /// Whether the queue keeps each dead letter until another queue has confirmed it.

@@ -1,11 +1,11 @@
 //! What one vhost holds, indexed so that planning a topology costs the same however many there are.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use serde::Deserialize;
 
 use super::matcher::Matcher;
-use super::{Binding, Claim, Destination, Exchange, Policy, QueueState, Version};
+use super::{Binding, Claim, Destination, Exchange, Names, Policy, QueueState, Version};
 use crate::api::QueueType;
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -37,7 +37,7 @@ pub struct Listing {
 pub struct Snapshot {
     pub version: Version,
     queues: HashMap<String, QueueState>,
-    exchanges: HashMap<String, ExchangeState>,
+    exchanges: BTreeMap<String, ExchangeState>,
     policies: HashMap<String, Policy>,
     bindings: Vec<BindingState>,
     /// Indexes into `bindings`, which is itself sorted by source.
@@ -68,7 +68,7 @@ impl Snapshot {
         by_destination.sort_by_key(|&i| &bindings[i].binding.destination);
 
         let is_ours =
-            |policy: &Policy| policy.name.starts_with("retrytopology.") && policy.rank() == Policy::PRIORITY as f64;
+            |policy: &Policy| policy.name.starts_with("retrytopology") && policy.rank() == Policy::PRIORITY as f64;
         Self {
             version,
             queues,
@@ -92,6 +92,23 @@ impl Snapshot {
 
     pub fn policy(&self, name: &str) -> Option<&Policy> {
         self.policies.get(name)
+    }
+
+    /// The policy in force on the queue.
+    pub fn policy_of(&self, queue: &str) -> Option<&Policy> {
+        self.policy(self.queue(queue)?.policy.as_deref()?)
+    }
+
+    /// The policy in force on one of a topology's queues, unless that is its own or a fallback.
+    pub(super) fn foreign_policy(&self, queue: &str, names: &Names) -> Option<&Policy> {
+        let ours = [Names::policy(queue), names.hold_policy(), names.park_policy()];
+        self.policy_of(queue).filter(|policy| !ours.contains(&policy.name))
+    }
+
+    /// Those whose name starts with this one and a dot.
+    pub(super) fn exchanges_under<'a>(&'a self, name: &str) -> impl Iterator<Item = &'a Exchange> + use<'a> {
+        // The slash is the next character after the dot.
+        self.exchanges.range(format!("{name}.")..format!("{name}/")).map(|(_, state)| &state.exchange)
     }
 
     /// Whether any exchange but the default one leads to the queue.

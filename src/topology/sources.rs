@@ -1,157 +1,201 @@
 //! The exchanges that feed a topology. They are shared, so trouble with one holds up only its own bindings.
 
 use super::{
-    Binding, BindingState, Desired, Destination, ExchangeState, ManagedQueue, Names, Phase, Snapshot, Step, Topology,
-    adoption, hazards,
+    Binding, BindingState, Destination, Exchange, ExchangeState, Names, Obstacle, Phase, Snapshot, SourceFault, Step,
+    Topology, adoption, hazards,
     objects::ALTERNATE_EXCHANGE,
-    plan::Planner,
+    planner::Planner,
     render::{Feed, Unroutable},
+    routes,
 };
-use crate::api::{ExchangeType, Problem, Reason, Trigger};
+use crate::api::{ExchangeType, Trigger};
 
-pub(super) fn plan(topology: &Topology, feeds: &[Feed], planner: &mut Planner) -> Vec<Problem> {
-    let snapshot = planner.snapshot;
-    let mut problems = Vec::new();
-    let mut all_bound = true;
+pub(super) fn plan(topology: &Topology, feeds: &[Feed], planner: &mut Planner) -> Vec<Obstacle> {
+    let (snapshot, names) = (planner.snapshot, &topology.names);
+    let (mut obstacles, mut wanted, mut is_all_bound) = (Vec::new(), Vec::new(), true);
     for feed in feeds {
-        let existing = snapshot.exchange(&feed.name);
-        if let Err(problem) = usable(topology, feed, existing) {
-            problems.push(problem);
-            all_bound = false;
+        if let Some(obstacle) = unusable(topology, feed, snapshot) {
+            obstacles.push(obstacle);
+            is_all_bound = false;
             continue;
         }
         if let Some(unroutable) = &feed.unroutable {
-            match keepable(topology, unroutable, existing, snapshot) {
-                Ok(()) => keep_unroutable(unroutable, existing.is_some(), planner),
-                Err(problem) => problems.push(problem),
+            match unkeepable(topology, &feed.name, unroutable, snapshot) {
+                Some(obstacle) => obstacles.push(obstacle),
+                None => keep_unroutable(unroutable, snapshot.exchange(&feed.name).is_some(), planner),
             }
-            problems.extend(hazards::of_queue(&unroutable.queue, topology, snapshot));
+            obstacles.extend(hazards::of_queue(&unroutable.queue, topology, snapshot));
         }
         feed.exchange.iter().for_each(|exchange| planner.exchange(Phase::Sources, exchange));
-        feed.bindings.iter().for_each(|binding| planner.binding(Phase::Feeds, binding));
-    }
-
-    // An old binding may be the only route until the one that replaces it can be made.
-    if all_bound {
-        for state in our_bindings(&topology.names, snapshot) {
-            let wanted = feeds.iter().any(|feed| feed.bindings.contains(&state.binding));
-            // `Reject` cannot list retry bindings, yet consumers may still publish through them.
-            let serves_old_trigger =
-                topology.trigger == Trigger::Reject && state.binding.destination_type == Destination::Exchange;
-            if !wanted && !serves_old_trigger {
-                planner.steps.add(Phase::Unbind, Step::Unbind(state.clone()));
+        for binding in &feed.bindings {
+            match second_route(binding, feed, names, snapshot) {
+                Some(obstacle) => {
+                    obstacles.push(obstacle);
+                    is_all_bound = false;
+                }
+                None => wanted.push(bind(binding, planner)),
             }
         }
     }
-    problems
-}
 
-/// Makes the missing bindings into a work queue that is under its policy, and nothing else.
-pub(super) fn reconnect(topology: &Topology, desired: &Desired, planner: &mut Planner) {
-    let (snapshot, names) = (planner.snapshot, &topology.names);
-    let has_policy = snapshot.policy(&Names::policy(&names.queue)).is_some();
-    // It must also be the queue that we built. One that is down does not say.
-    let is_fit = |managed: &ManagedQueue| {
-        adoption::of_queue(managed, topology, snapshot, true)
-            .err()
-            .is_none_or(|it| it.reason == Reason::QueueUnavailable)
-    };
-    if !has_policy || snapshot.queue(&names.queue).is_none() || !desired.queues.last().is_some_and(is_fit) {
-        return;
-    }
-    for feed in &desired.feeds {
-        let source = snapshot.exchange(&feed.name);
-        if source.is_some() && usable(topology, feed, source).is_ok() {
-            let has_end = |to: &Binding| to.destination == names.queue || snapshot.has_marked_exchange(&to.destination);
-            feed.bindings.iter().filter(|to| has_end(to)).for_each(|binding| planner.binding(Phase::Feeds, binding));
+    // `Reject` cannot list retry bindings, yet consumers may still publish through them.
+    let serves_old_trigger =
+        |binding: &Binding| topology.trigger == Trigger::Reject && binding.destination.starts_with(&names.retry());
+    for state in our_bindings(names, snapshot).into_iter().filter(|state| !wanted.contains(&state.binding)) {
+        // An old binding may be the only route until the one that replaces it can be made.
+        let is_replaced = is_all_bound && !serves_old_trigger(&state.binding);
+        if is_replaced || other_ladder(&state.binding.source, false, snapshot).is_some() {
+            planner.steps.add(Phase::Unbind, Step::Unbind(state.clone()));
         }
     }
+    for name in weight_exchanges(names, snapshot) {
+        let is_planned = wanted.iter().any(|binding| binding.destination == name);
+        if !is_planned && snapshot.bindings_to(Destination::Exchange, name).next().is_none() {
+            planner.remove_exchange(name);
+        }
+    }
+    obstacles.extend(beside_unplanned_retries(names, feeds, snapshot));
+    obstacles.dedup();
+    obstacles
+}
+
+/// Makes the missing bindings into a work queue that is under our policy, and nothing else.
+pub(super) fn reconnect(topology: &Topology, feeds: &[Feed], planner: &mut Planner) {
+    let (snapshot, names) = (planner.snapshot, &topology.names);
+    let has_end = |binding: &Binding| match binding.destination_type {
+        Destination::Queue => snapshot.queue(&binding.destination).is_some(),
+        Destination::Exchange => snapshot.has_marked_exchange(&binding.destination),
+    };
+    for feed in feeds.iter().filter(|feed| snapshot.exchange(&feed.name).is_some()) {
+        if unusable(topology, feed, snapshot).is_none() {
+            for binding in
+                feed.bindings.iter().filter(|it| has_end(it) && second_route(it, feed, names, snapshot).is_none())
+            {
+                bind(binding, planner);
+            }
+        }
+    }
+}
+
+/// Returns the binding as it is made.
+///
+/// A consistent-hash exchange keeps one place on its ring for each destination, and removing any binding to that
+/// destination ends it. So each weight gets an exchange of its own, which no other binding leads to.
+fn bind(binding: &Binding, planner: &mut Planner) -> Binding {
+    let source = planner.snapshot.exchange(&binding.source);
+    let is_ring = source.is_some_and(|source| source.exchange.type_ == "x-consistent-hash");
+    let made = match binding.routing_key.parse().ok().filter(|_| is_ring) {
+        None => binding.clone(),
+        Some(weight) => {
+            let name = Names::weight(&binding.destination, weight);
+            planner.exchange(Phase::Exchanges, &Exchange::ours(&name, ExchangeType::Fanout).internal());
+            planner.binding(
+                Phase::Returns,
+                &Binding { source: name.clone(), routing_key: String::new(), ..binding.clone() },
+            );
+            Binding { destination: name, ..binding.clone() }.into_exchange()
+        }
+    };
+    planner.binding(Phase::Feeds, &made);
+    made
+}
+
+pub(super) fn weight_exchanges<'a>(names: &'a Names, snapshot: &'a Snapshot) -> impl Iterator<Item = &'a str> {
+    let ours = snapshot.exchanges_under(&names.queue).filter(|exchange| exchange.is_marked());
+    ours.map(|exchange| exchange.name.as_str()).filter(|name| names.is_weight(name))
 }
 
 /// The bindings that we made from source exchanges.
-pub(super) fn our_bindings<'a>(names: &Names, snapshot: &'a Snapshot) -> Vec<&'a BindingState> {
+pub(super) fn our_bindings<'a>(names: &'a Names, snapshot: &'a Snapshot) -> Vec<&'a BindingState> {
     let retry = names.retry();
-    let inbound = snapshot
-        .bindings_to(Destination::Queue, &names.queue)
-        .chain(snapshot.bindings_to(Destination::Exchange, &retry));
+    let entrances = weight_exchanges(names, snapshot).map(String::from).chain([retry]).collect::<Vec<_>>();
+    let inbound = (entrances.iter().flat_map(|name| snapshot.bindings_to(Destination::Exchange, name)))
+        .chain(snapshot.bindings_to(Destination::Queue, &names.queue));
     inbound.filter(|state| state.binding.is_marked() && !names.has_exchange(&state.binding.source)).collect()
 }
 
-fn usable(topology: &Topology, feed: &Feed, existing: Option<&ExchangeState>) -> Result<(), Problem> {
-    let name = &feed.name;
+fn second_route(binding: &Binding, feed: &Feed, names: &Names, snapshot: &Snapshot) -> Option<Obstacle> {
+    let source = snapshot.exchange(&feed.name).map(|state| &state.exchange).or(feed.exchange.as_ref())?;
+    let takes_retries = binding.destination_type == Destination::Exchange;
+    takes_retries.then(|| routes::beside(binding, &source.type_, &feed.bindings, names, snapshot))?
+}
+
+/// Second routes beside the bindings into `Q.retry` that others made, or that an earlier trigger left.
+fn beside_unplanned_retries(names: &Names, feeds: &[Feed], snapshot: &Snapshot) -> Vec<Obstacle> {
+    let retry = names.retry();
+    let existing = snapshot.bindings_to(Destination::Exchange, &retry).map(|state| &state.binding);
+    let unplanned = existing.filter(|binding| !feeds.iter().any(|feed| feed.bindings.contains(binding)));
+    let beside = |binding: &Binding| {
+        routes::beside(binding, &snapshot.exchange(&binding.source)?.exchange.type_, &[], names, snapshot)
+    };
+    unplanned.filter_map(beside).collect()
+}
+
+/// A binding from one of a ladder's fanouts only takes copies. `changes_it` is whether the exchange itself would change.
+fn other_ladder(exchange: &str, changes_it: bool, snapshot: &Snapshot) -> Option<SourceFault> {
+    let claim = snapshot.claims().iter().find(|claim| claim.names.has_exchange(exchange))?;
+    let names = &claim.names;
+    let gives_copies = exchange == names.park() || exchange == names.replay() || names.back_step(exchange).is_some();
+    (changes_it || !gives_copies).then(|| SourceFault::PartOfLadder { owner: claim.owner.clone(), park: names.park() })
+}
+
+fn unusable(topology: &Topology, feed: &Feed, snapshot: &Snapshot) -> Option<Obstacle> {
+    let fault = other_ladder(&feed.name, feed.unroutable.is_some(), snapshot)
+        .or_else(|| mismatch(topology, feed, snapshot.exchange(&feed.name)))?;
+    Some(Obstacle::Source { exchange: feed.name.clone(), fault })
+}
+
+fn mismatch(topology: &Topology, feed: &Feed, existing: Option<&ExchangeState>) -> Option<SourceFault> {
     let actual = match (existing.map(|state| &state.exchange), &feed.exchange) {
-        (None, None) => {
-            return Err(Reason::ExchangeNotFound.because(format!(
-                "Waiting for exchange {name:?} in vhost {:?}. Create it, or give its binding a type.",
-                topology.vhost
-            )));
-        }
+        (None, None) => return Some(SourceFault::Missing { vhost: topology.vhost.clone() }),
         (Some(existing), Some(wanted)) if existing.type_ != wanted.type_ => {
-            return Err(Reason::ExchangeConflict.because(format!(
-                "Exchange {name:?} is of type {}, not {}. Correct the binding's type, or remove it.",
-                existing.type_, wanted.type_
-            )));
+            return Some(SourceFault::Type { actual: existing.type_.clone(), wanted: wanted.type_.clone() });
         }
         (Some(exchange), _) | (None, Some(exchange)) => &exchange.type_,
     };
     // The types that plugins add take whatever the user gives. A fanout ignores it.
     let selective = [ExchangeType::Direct, ExchangeType::Topic, ExchangeType::Headers];
-    let Some(type_) = selective.into_iter().find(|type_| type_.to_string() == *actual) else { return Ok(()) };
-    if topology.sources.iter().all(|source| source.exchange != *name || source.filter.suits(type_)) {
-        return Ok(());
-    }
-    let needs = if type_ == ExchangeType::Headers { "headers" } else { "routingKeys" };
-    Err(Reason::ExchangeConflict.because(format!("Exchange {name:?} is of type {type_}. Give its binding {needs}.")))
+    let type_ = selective.into_iter().find(|type_| type_.to_string() == *actual)?;
+    let suits = topology.sources.iter().all(|source| source.exchange != feed.name || source.filter.suits(type_));
+    (!suits).then_some(SourceFault::NeedsFilter(type_))
 }
 
-fn keepable(
-    topology: &Topology,
-    unroutable: &Unroutable,
-    source: Option<&ExchangeState>,
-    snapshot: &Snapshot,
-) -> Result<(), Problem> {
-    let kept = &unroutable.exchange.name;
-    let is_managed = snapshot.exchange(kept).is_some() && snapshot.has_binding(&unroutable.binding);
-    adoption::of_queue(&unroutable.queue, topology, snapshot, is_managed)?;
-    if snapshot.exchange(kept).is_some_and(|state| state.exchange.type_ != unroutable.exchange.type_) {
-        return Err(Reason::ExchangeConflict
-            .because(format!("Exchange {kept:?} is not a fanout. Delete it, or remove keepUnroutable.")));
+fn unkeepable(topology: &Topology, source: &str, unroutable: &Unroutable, snapshot: &Snapshot) -> Option<Obstacle> {
+    let is_managed =
+        snapshot.exchange(&unroutable.exchange.name).is_some() && snapshot.has_binding(&unroutable.binding);
+    adoption::of_queue(&unroutable.queue, topology, snapshot, is_managed).or_else(|| {
+        Some(Obstacle::Source { exchange: source.into(), fault: alternate_fault(source, unroutable, snapshot)? })
+    })
+}
+
+fn alternate_fault(source: &str, unroutable: &Unroutable, snapshot: &Snapshot) -> Option<SourceFault> {
+    let kept = &unroutable.exchange;
+    if snapshot.exchange(&kept.name).is_some_and(|state| state.exchange.type_ != kept.type_) {
+        return Some(SourceFault::UnroutableIsNoFanout);
     }
-    let Some(source) = source else { return Ok(()) };
-    let name = &source.exchange.name;
-    let other = source
-        .policy
-        .as_deref()
-        .filter(|policy| *policy != unroutable.policy.name)
-        .and_then(|policy| snapshot.policy(policy));
+    let source = snapshot.exchange(source)?;
+    let other = source.policy.as_deref().filter(|policy| *policy != unroutable.policy.name);
+    let other = other.and_then(|policy| snapshot.policy(policy));
     let alternate = source.exchange.alternate().or_else(|| other?.definition.text(ALTERNATE_EXCHANGE));
-    if let Some(alternate) = alternate.filter(|alternate| alternate != kept) {
-        return Err(Reason::ExchangeConflict.because(format!(
-            "Exchange {name:?} already has the alternate exchange {alternate:?}. Remove keepUnroutable."
-        )));
+    if let Some(alternate) = alternate.filter(|alternate| *alternate != kept.name) {
+        return Some(SourceFault::HasAlternate(alternate.into()));
     }
-    match other {
-        Some(policy) if policy.rivals_ours() => Err(Reason::PolicyOverridden.because(format!(
-            "Policy {:?} outranks ours on exchange {name:?}, so {ALTERNATE_EXCHANGE} does not apply and unroutable \
-             messages are dropped. Lower its priority, or narrow its pattern.",
-            policy.name
-        ))),
-        // No other key means anything on an exchange.
-        Some(policy) if policy.definition.keys().any(|key| key.starts_with("federation-")) => {
-            Err(Reason::PolicyDisplaced.because(format!(
-                "Policy {:?} federates exchange {name:?}, and keepUnroutable would end that. Remove keepUnroutable, \
-                 and add an {ALTERNATE_EXCHANGE} to that policy.",
-                policy.name
-            )))
-        }
-        _ => Ok(()),
+    let other = other?;
+    if other.rivals_ours() {
+        return Some(SourceFault::OutrankedBy(other.name.clone()));
     }
+    // No other key means anything on an exchange.
+    other
+        .definition
+        .keys()
+        .any(|key| key.starts_with("federation-"))
+        .then(|| SourceFault::FederatedBy(other.name.clone()))
 }
 
 fn keep_unroutable(unroutable: &Unroutable, source_exists: bool, planner: &mut Planner) {
     planner.policy(Phase::Policies, &unroutable.queue.policy);
     planner.exchange(Phase::Exchanges, &unroutable.exchange);
-    planner.queue(Phase::Queues, &unroutable.queue);
+    planner.queue(Phase::Queues, &unroutable.queue.queue);
     planner.binding(Phase::Exits, &unroutable.binding);
     planner.policy(if source_exists { Phase::SwitchSides } else { Phase::Policies }, &unroutable.policy);
 }

@@ -11,7 +11,7 @@ pub enum Phase {
     /// the number of queues, so the writer runs this phase for all topologies before any other.
     Policies,
     /// What must go before an exchange is made, such as the claim of a resource that is gone.
-    Release,
+    Clear,
     Exchanges,
     /// All but the work queue.
     Queues,
@@ -25,11 +25,15 @@ pub enum Phase {
     /// A new work queue appears only when its dead letters have somewhere to go.
     WorkQueue,
     Returns,
+    /// A queue that is being adopted gets its fallback policy just ahead of its own.
+    Fallback,
     /// Policies that put existing queues and exchanges to use, once the whole ladder is there.
     SwitchSides,
     Switch,
     Sources,
     Feeds,
+    /// Looking at messages, and sending them on.
+    Messages,
     /// A last look, before anything is cut.
     Check,
     /// A binding goes only after whatever replaces it.
@@ -55,6 +59,10 @@ pub enum Step {
     DeclareQueue(Queue),
     Bind(Binding),
     Unbind(BindingState),
+    /// Reads up to this many messages from the head of a queue, and leaves them in their place.
+    Look(String, usize),
+    /// Rejects up to this many, so that the broker dead-letters them. Without our policy or its fallback, that drops them.
+    Release(String, usize),
     /// Fails if the queue has a ready message now, whatever the lagging counts say.
     ExpectEmpty(String),
     /// `ExpectEmpty`, then at once the deletion.
@@ -64,6 +72,27 @@ pub enum Step {
     DeletePolicy(String),
 }
 
+/// The most messages in one `Look` or `Release`. The broker closes the channel on settlements that it has not yet
+/// sent, which spoils larger batches.
+pub(super) const MAX_BATCH: usize = 25;
+
+/// A message that a step looked at or released.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Peeked {
+    /// Of its key, its properties and the start of its body. Different messages can have the same.
+    pub fingerprint: u64,
+    /// How often it has been put back, which each look raises.
+    pub returns: u64,
+    /// The queue's ready messages at that moment, with those that the step had taken. It does not lag.
+    pub depth: u64,
+}
+
+impl Peeked {
+    pub(super) fn is_later_look_at(&self, earlier: &Self) -> bool {
+        self.fingerprint == earlier.fingerprint && self.returns > earlier.returns
+    }
+}
+
 impl Step {
     /// The kind of object that it concerns.
     pub fn kind(&self) -> &'static str {
@@ -71,6 +100,7 @@ impl Step {
             Self::PutPolicy(_) | Self::RefreshPolicy(_) | Self::DeletePolicy(_) => "policy",
             Self::DeclareExchange(_) | Self::DeleteExchange(_) => "exchange",
             Self::Bind(_) | Self::Unbind(_) => "binding",
+            Self::Look(..) | Self::Release(..) => "message",
             Self::DeclareQueue(_) | Self::ExpectEmpty(_) | Self::DeleteEmptyQueue(_) | Self::DeleteQueue(_) => "queue",
         }
     }
@@ -79,15 +109,13 @@ impl Step {
         self.kind() == "policy"
     }
 
+    /// Whether it makes an exchange, a queue or a binding.
+    pub fn declares(&self) -> bool {
+        matches!(self, Self::DeclareExchange(_) | Self::DeclareQueue(_) | Self::Bind(_))
+    }
+
     pub fn builds(&self) -> bool {
-        matches!(
-            self,
-            Self::PutPolicy(_)
-                | Self::RefreshPolicy(_)
-                | Self::DeclareExchange(_)
-                | Self::DeclareQueue(_)
-                | Self::Bind(_)
-        )
+        self.declares() || matches!(self, Self::PutPolicy(_) | Self::RefreshPolicy(_))
     }
 }
 
@@ -96,6 +124,8 @@ impl fmt::Display for Step {
         let (verb, name) = match self {
             Self::Bind(binding) => return write!(f, "create binding {binding}"),
             Self::Unbind(state) => return write!(f, "delete binding {}", state.binding),
+            Self::Look(queue, _) => return write!(f, "look into queue {queue:?}"),
+            Self::Release(queue, _) => return write!(f, "send on messages of queue {queue:?}"),
             Self::PutPolicy(Policy { name, .. }) => ("set", name),
             Self::RefreshPolicy(Policy { name, .. }) => ("refresh", name),
             Self::DeclareExchange(Exchange { name, .. }) | Self::DeclareQueue(Queue { name, .. }) => ("create", name),
@@ -117,12 +147,20 @@ impl Steps {
         self.0.insert(at, (phase, step));
     }
 
+    pub fn extend(&mut self, phase: Phase, steps: impl IntoIterator<Item = Step>) {
+        steps.into_iter().for_each(|step| self.add(phase, step));
+    }
+
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Step> {
         self.0.iter().map(|(_, step)| step)
+    }
+
+    pub(super) fn with_phases(&self) -> impl Iterator<Item = (Phase, &Step)> {
+        self.0.iter().map(|(phase, step)| (*phase, step))
     }
 
     pub fn has(&self, phase: Phase) -> bool {
@@ -136,8 +174,6 @@ impl Steps {
     /// Removes and returns the steps of the earliest phase.
     pub fn take_phase(&mut self) -> Vec<Step> {
         let end = self.0.partition_point(|(phase, _)| Some(*phase) == self.next_phase());
-        // The rest moves to a list of its own size, as a bulk apply holds a thousand plans.
-        let rest = self.0.split_off(end);
-        std::mem::replace(&mut self.0, rest).into_iter().map(|(_, step)| step).collect()
+        self.0.drain(..end).map(|(_, step)| step).collect()
     }
 }

@@ -47,13 +47,13 @@ mod local {
         let proxy = t.proxy("rabbitmq").await;
         let empty = inventory(&t.vhost).await;
         t.apply("orders", "{retry: {delays: [1ms, 1ms]}, deletionPolicy: Delete}").await;
-        assert_eq!(one_write_at_a_time(&t, &proxy, async || is_ready(&t).await).await, 25);
+        assert_eq!(one_write_at_a_time(&t, &proxy, async || is_ready(&t).await).await, 26);
         assert_eq!(deliveries_until_parked(&t.vhost, "orders").await, 3);
 
         t.operator().kill();
         t.delete("orders").await;
         let is_gone = async || t.topologies().get_opt("orders").await.unwrap().is_none();
-        assert_eq!(one_write_at_a_time(&t, &proxy, is_gone).await, 15);
+        assert_eq!(one_write_at_a_time(&t, &proxy, is_gone).await, 16);
         assert_eq!(inventory(&t.vhost).await, empty);
     }
 

@@ -32,7 +32,7 @@ async fn every_object_that_is_deleted_or_edited_comes_back_with_an_event() {
     }
     for binding in t.vhost.list("bindings").await.iter().filter(|binding| binding["source"] != "") {
         t.vhost.unbind(binding).await;
-        repaired(&format!("binding from {} to queue {}", binding["source"], binding["destination"])).await;
+        repaired(&format!("binding from {} to ", binding["source"])).await;
     }
     let mut policy = t.vhost.get("policies", "retrytopology.orders.wait.1").await;
     policy["definition"]["message-ttl"] = json!(3_600_000);

@@ -25,7 +25,7 @@ async fn a_ladder_that_is_reshaped_under_load_loses_and_doubles_nothing() {
     }
     t.reason("orders", "Reconciled").await;
     assert_eq!(t.vhost.names("queues").await, ["orders", "orders.parked", "orders.wait.1", "orders.wait.2"]);
-    assert_eq!(t.vhost.names("policies").await.len(), 4);
+    assert_eq!(t.vhost.names("policies").await.len(), 5);
     t.event("orders", "Drained", "orders.wait.4").await;
     traffic.settle().await;
 }
@@ -50,7 +50,8 @@ async fn a_removed_step_stays_until_it_is_empty_and_its_message_is_then_parked()
     let returned = consumer.next().await;
     assert_eq!(returned.exchange.as_str(), "orders.back.2");
     t.reason("orders", "Reconciled").await;
-    assert!(!t.vhost.names("exchanges").await.contains(&"orders.back.2".into()));
+    // A consumer may republish its message to the exchange that it came by.
+    assert!(t.vhost.names("exchanges").await.contains(&"orders.back.2".into()));
     returned.reject().await;
     t.vhost.wait_count("orders.parked", 1).await;
 

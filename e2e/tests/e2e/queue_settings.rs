@@ -6,11 +6,11 @@ use e2e::{Test, eventually};
 use lapin::{BasicProperties, Confirmation};
 use serde_json::json;
 
-/// Publishes ten bytes at a time until the queue refuses, and returns how many messages it took.
+/// Publishes 1,000 bytes at a time until the queue refuses, and returns how many messages it took.
 async fn fill(t: &Test, queue: &str) -> usize {
     let publisher = t.vhost.publisher().await;
     for taken in 0..100 {
-        let body = format!("{taken:010}");
+        let body = format!("{taken:01000}");
         let answer = publisher.try_send("", queue, body, BasicProperties::default()).await;
         if matches!(answer, Confirmation::Nack(_)) {
             return taken;
@@ -23,12 +23,12 @@ async fn fill(t: &Test, queue: &str) -> usize {
 async fn a_full_queue_refuses_publishes_and_drops_nothing() {
     let t = Test::start().await;
     for kind in ["quorum", "classic"] {
-        for (field, limit) in [("maxLength", 5), ("maxLengthBytes", 50)] {
+        for (field, limit) in [("maxLength", 5), ("maxLengthBytes", 5_000)] {
             let name = format!("{kind}-{limit}");
             let spec = json!({"queue": {"type": kind, field: limit}, "retry": {"delays": []}});
             t.create(&name, spec).await;
 
-            // A quorum queue tells its publishers only once it is over the limit.
+            // A quorum queue tells its publishers only once it is over the limit. From 4.3 it counts metadata too.
             let taken = fill(&t, &name).await;
             assert!(taken >= 5, "{name} took {taken}");
             let kept = t.vhost.drain(&name).await;

@@ -47,7 +47,8 @@ async fn reject_and_nack_without_requeue_retry_and_ack_ends_it() {
 async fn requeues_and_crashes_use_up_the_delivery_limit_and_no_retry() {
     let t = Test::start().await;
     t.create("orders", "{queue: {deliveryLimit: 2}, retry: {delays: [1h]}}").await;
-    for action in HAND_BACK {
+    let counts_nacks = t.vhost.api.version().await < [4, 3, 0];
+    for action in HAND_BACK.into_iter().filter(|action| counts_nacks || !matches!(action, Action::NackAndRequeue)) {
         t.vhost.publish("", "orders", [1]).await;
         for delivery in 0..3 {
             let message = act(&t, action).await;
@@ -70,19 +71,23 @@ async fn a_classic_queue_never_parks_a_message_for_requeues_or_crashes() {
 }
 
 #[tokio::test]
-async fn each_attempt_has_the_whole_delivery_limit() {
+async fn each_attempt_has_the_whole_delivery_limit_only_before_4_3() {
     let t = Test::start().await;
+    let version = t.vhost.api.version().await;
     t.create("orders", "{queue: {deliveryLimit: 2}, retry: {delays: [100ms]}}").await;
     t.vhost.publish("", "orders", [1]).await;
+    let attempt = [Action::Crash, Action::Crash, Action::Reject];
+    let (retry, reason) =
+        if version < [4, 3, 0] { (&attempt[..], "rejected") } else { (&attempt[..1], "delivery_limit") };
     let mut deliveries = Vec::new();
-    for action in [Action::Crash, Action::Crash, Action::Reject].repeat(2) {
-        deliveries.push(act(&t, action).await);
+    for action in attempt.iter().chain(retry) {
+        deliveries.push(act(&t, *action).await);
     }
     let parked = &t.vhost.take("orders.parked", 1).await[0];
-    assert_eq!(parked.header("x-last-death-reason"), "rejected");
+    assert_eq!(parked.header("x-last-death-reason"), reason);
 
-    // The header is no guide to that limit: on 4.x a retry arrives with the earlier count in it.
-    let carried = t.vhost.api.version().await >= [4, 0, 0];
+    // On 4.x a retry arrives with the earlier count in its header, whether or not that counts.
+    let carried = version >= [4, 0, 0];
     assert_eq!(deliveries[3].redelivered, carried);
     assert_eq!(deliveries[3].header("x-delivery-count").as_u64(), carried.then_some(3));
 }

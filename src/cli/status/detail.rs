@@ -12,7 +12,7 @@ use crate::{
         output::{counted, heading, or_dash, say, say_in, table},
     },
     messages::amqp::{Amqp, Count},
-    topology::{self, ManagedQueue, Role, Snapshot, Source, Version},
+    topology::{self, ManagedQueue, Role, Snapshot, Source, Version, is_slowing_nacks, requeue_warning},
 };
 
 #[derive(PartialEq, Serialize)]
@@ -33,6 +33,8 @@ struct Rung {
     delay: Option<String>,
     ready: Option<u64>,
     unacked: Option<u64>,
+    /// By the broker itself, after a consumer put them back.
+    delayed: Option<u64>,
     held: Option<u64>,
     consumers: Option<u64>,
 }
@@ -55,6 +57,7 @@ impl<'a> Inspector<'a> {
         let row = Row::of(&resource);
         let problems = Vec::from_iter((row.ready != "True").then(|| row.message.clone()));
         let mut detail = Detail { row, broker: None, sources: Vec::new(), queues: Vec::new(), problems };
+        resource.status.warnings.iter().flatten().for_each(|warning| detail.add_problem(warning.clone()));
         if let Err(error) = self.look_at_broker(&resource, &mut detail).await {
             self.close().await;
             detail.add_problem(format!("{error:#}"));
@@ -83,20 +86,18 @@ impl<'a> Inspector<'a> {
             Some(format!("Vhost {:?} of RabbitMQ {} at {}", spec.vhost, snapshot.version, link.endpoint.url));
 
         let standing = self.cluster.standing(&claim, &spec.vhost, &snapshot).await;
-        let mut queues = match topology::plan(&topology, &claim.owner, &standing, &snapshot, &mut |_| false) {
-            Ok(plan) => {
-                plan.problems.iter().for_each(|problem| detail.add_problem(problem.to_string()));
-                if let Some(step) = plan.steps.iter().next() {
-                    let steps = counted(plan.steps.iter().count() as u64, "step");
-                    detail.add_problem(format!("The broker differs from the spec by {steps}. The first is to {step}."));
-                }
-                plan.queues
-            }
-            Err(problem) => {
-                detail.add_problem(problem.to_string());
-                topology::render(&topology, Version::OLDEST).queues
-            }
-        };
+        let plan = topology::plan(&topology, &claim.owner, &standing, &snapshot);
+        plan.obstacles.iter().for_each(|obstacle| detail.add_problem(obstacle.problem().message));
+        if let Some(step) = plan.steps.iter().next() {
+            let steps = counted(plan.steps.iter().count() as u64, "step");
+            detail.add_problem(format!("The broker differs from the spec by {steps}. The first is to {step}."));
+        }
+        let requeues = is_slowing_nacks(&claim.names, &snapshot).then(|| requeue_warning(&claim.names));
+        plan.warnings.into_iter().chain(requeues).for_each(|warning| detail.add_problem(warning));
+        let mut queues = plan.queues;
+        if queues.is_empty() {
+            queues = topology::render(&topology, Version::OLDEST).queues;
+        }
         queues.rotate_right(1);
         for managed in &queues {
             let mut rung = Rung::new(managed, topology.delays.len(), &snapshot);
@@ -127,7 +128,7 @@ fn source(source: &Source) -> String {
 impl Rung {
     fn new(managed: &ManagedQueue, steps: usize, snapshot: &Snapshot) -> Self {
         let state = snapshot.queue(&managed.queue.name);
-        let depth = state.and_then(|state| state.depth());
+        let depth = snapshot.depth(&managed.queue.name);
         let (role, delay) = match managed.role {
             Role::Work => ("work", None),
             Role::Wait { step, delay } => (if step > steps { "draining" } else { "wait" }, Some(delay.to_string())),
@@ -138,7 +139,8 @@ impl Rung {
             role,
             delay,
             ready: depth.map(|depth| depth.ready),
-            unacked: depth.and(state).and_then(|state| state.messages_unacknowledged),
+            unacked: depth.map(|depth| depth.unacked),
+            delayed: depth.map(|depth| depth.delayed),
             held: depth.map(|depth| depth.held),
             consumers: state.and_then(|state| state.consumers),
         }
@@ -174,6 +176,9 @@ impl Detail {
             .try_for_each(|source| say(format_args!("Fed by {}", crate::cli::output::inline(source))))?;
         if !self.queues.is_empty() {
             say(format_args!("\n{}", self.ladder()))?;
+        }
+        if let Some(delayed @ 1..) = self.queues.first().and_then(|work| work.delayed) {
+            say(format_args!("Waiting in the work queue, delayed by the broker: {}", counted(delayed, "message")))?;
         }
         if !self.problems.is_empty() {
             say("\nProblems:")?;

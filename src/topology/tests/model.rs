@@ -1,27 +1,48 @@
-//! A broker reduced to its routing, written from RabbitMQ's behaviour rather than from the planner's.
+//! A broker reduced to its objects and its routing, written from RabbitMQ's behaviour rather than from the planner's.
 
 use std::{
     cell::RefCell,
-    collections::{BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
+    time::Instant,
 };
 
 use fancy_regex::Regex;
 use serde_json::Value;
 
-use super::owner;
-use crate::{api::Problem, topology::*};
+use super::{
+    messages::{Contents, Message},
+    owner,
+};
+use crate::topology::{plan::plan_with, *};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     pub version: Version,
     pub listing: Listing,
-    /// The queues that hold messages.
-    pub holding: BTreeSet<String>,
+    pub now: Instant,
+    pub has_statistics: bool,
+    pub refuses_looks: bool,
+    /// By queue.
+    pub contents: BTreeMap<String, Contents>,
+    /// How many messages the queue `orders` is delaying.
+    pub delayed: u64,
+    pub published: u64,
+    pub lost: Vec<Message>,
 }
 
 impl Default for Model {
     fn default() -> Self {
-        Self { version: Version(4, 2, 5), listing: Listing::default(), holding: BTreeSet::new() }
+        Self {
+            version: Version(4, 2, 5),
+            listing: Listing::default(),
+            now: Instant::now(),
+            has_statistics: true,
+            refuses_looks: false,
+            contents: BTreeMap::new(),
+            delayed: 0,
+            published: 0,
+            lost: Vec::new(),
+        }
     }
 }
 
@@ -29,8 +50,12 @@ impl Model {
     pub fn snapshot(&self) -> Snapshot {
         let mut listing = self.listing.clone();
         for queue in &mut listing.queues {
-            let count = Some(u64::from(self.holding.contains(&queue.name)));
-            (queue.messages, queue.messages_ready, queue.messages_unacknowledged) = (count, count, Some(0));
+            let (ready, total) = (self.ready(&queue.name) as u64, self.total(&queue.name) as u64);
+            let delayed = if queue.name == "orders" { self.delayed } else { 0 };
+            (queue.messages, queue.messages_ready) = (Some(total + delayed), Some(ready));
+            queue.messages_unacknowledged = Some(0);
+            queue.messages_dlx = self.has_statistics.then_some(total - ready);
+            queue.consumers = queue.consumers.filter(|_| self.has_statistics);
             queue.policy = self.policy_of(&queue.name).map(|policy| policy.name.clone());
         }
         for state in &mut listing.exchanges {
@@ -44,14 +69,17 @@ impl Model {
         standing(&claim, &self.snapshot(), |_| Presence::Present)
     }
 
-    pub fn plan(&self, topology: &Topology) -> Result<Plan, Problem> {
-        plan(topology, &owner("orders"), &self.standing(topology), &self.snapshot(), &mut |_| true)
+    /// As if every queue that looks empty had been proven so.
+    pub fn plan(&self, topology: &Topology) -> Plan {
+        let snapshot = self.snapshot();
+        let mut looks_empty = |queue: &str| snapshot.queue(queue).is_some_and(QueueState::looks_empty);
+        plan_with(topology, &owner("orders"), &self.standing(topology), &snapshot, None, &mut looks_empty)
     }
 
     /// Applies plans until there is nothing to do, and returns the last, empty one.
     pub fn converge(&mut self, topology: &Topology) -> Plan {
-        for _ in 0..5 {
-            let plan = self.plan(topology).unwrap();
+        for _ in 0..6 {
+            let plan = self.plan(topology);
             if plan.steps.is_empty() {
                 return plan;
             }
@@ -60,30 +88,50 @@ impl Model {
         panic!("it never converges");
     }
 
-    /// Panics where the broker would refuse, or where a message would be lost.
+    /// Panics where the broker would refuse, or where the step was not needed.
     pub fn apply(&mut self, step: &Step) {
         match step {
-            Step::PutPolicy(policy) | Step::RefreshPolicy(policy) => {
-                self.listing.policies.retain(|other| other.name != policy.name);
-                self.listing.policies.push(policy.clone());
+            Step::DeclareExchange(it) => assert!(!self.has(Destination::Exchange, &it.name), "redeclared: {step}"),
+            Step::DeclareQueue(it) => assert!(!self.has(Destination::Queue, &it.name), "redeclared: {step}"),
+            _ => {}
+        }
+        self.try_apply(step).unwrap_or_else(|why| panic!("{step}: {why}"));
+    }
+
+    pub fn try_apply(&mut self, step: &Step) -> Result<Vec<Peeked>, String> {
+        match step {
+            Step::PutPolicy(policy) => self.set_policy(&policy.name, Some(policy)),
+            Step::RefreshPolicy(policy) => {
+                self.set_policy(&policy.name, Some(&Policy { priority: 1_000_001.into(), ..policy.clone() }));
+                self.set_policy(&policy.name, Some(policy));
             }
+            Step::DeletePolicy(name) => self.set_policy(name, None),
+            Step::DeclareExchange(exchange) if self.has(Destination::Exchange, &exchange.name) => {}
             Step::DeclareExchange(exchange) => {
-                assert!(!self.has(Destination::Exchange, &exchange.name), "redeclared: {step}");
                 self.listing.exchanges.push(ExchangeState { exchange: exchange.clone(), policy: None });
             }
-            Step::DeclareQueue(queue) => {
-                assert!(!self.has(Destination::Queue, &queue.name), "redeclared: {step}");
-                self.declare(&queue.name, queue.arguments.clone());
-            }
+            Step::DeclareQueue(queue) if self.has(Destination::Queue, &queue.name) => {}
+            Step::DeclareQueue(queue) => self.declare(&queue.name, queue.arguments.clone()),
             Step::Bind(binding) => {
-                assert!(self.has(Destination::Exchange, &binding.source), "no source: {step}");
-                assert!(self.has(binding.destination_type, &binding.destination), "no destination: {step}");
+                if !self.has(Destination::Exchange, &binding.source)
+                    || !self.has(binding.destination_type, &binding.destination)
+                {
+                    return Err("one of its ends is missing".into());
+                }
+                self.listing.bindings.retain(|state| state.binding != *binding);
                 self.listing.bindings.push(BindingState { binding: binding.clone(), properties_key: String::new() });
             }
             Step::Unbind(state) => self.listing.bindings.retain(|other| other != state),
+            Step::Look(..) if self.refuses_looks => return Err("500".into()),
+            Step::Look(queue, count) => return Ok(self.get(queue, *count, false)),
+            Step::Release(queue, count) => return Ok(self.get(queue, *count, true)),
+            Step::ExpectEmpty(name) | Step::DeleteEmptyQueue(name) if self.ready(name) > 0 => {
+                return Err(format!("queue {name:?} holds a message"));
+            }
             Step::ExpectEmpty(_) => {}
             Step::DeleteEmptyQueue(name) | Step::DeleteQueue(name) => {
-                assert!(!self.holding.remove(name) || matches!(step, Step::DeleteQueue(_)), "messages lost: {step}");
+                let Contents { ready, held } = self.contents.remove(name).unwrap_or_default();
+                self.lost.extend(ready.into_iter().chain(held));
                 self.listing.queues.retain(|queue| queue.name != *name);
                 self.unbind(Destination::Queue, name);
             }
@@ -92,7 +140,34 @@ impl Model {
                 self.listing.bindings.retain(|state| state.binding.source != *name);
                 self.unbind(Destination::Exchange, name);
             }
-            Step::DeletePolicy(name) => self.listing.policies.retain(|policy| policy.name != *name),
+        }
+        Ok(Vec::new())
+    }
+
+    fn set_policy(&mut self, name: &str, policy: Option<&Policy>) {
+        let before: Vec<_> =
+            self.contents.keys().map(|queue| (queue.clone(), self.policy_of(queue).cloned())).collect();
+        self.listing.policies.retain(|other| other.name != name);
+        self.listing.policies.extend(policy.cloned());
+        for (queue, old) in before {
+            if self.policy_of(&queue) != old.as_ref() {
+                self.policy_changed(&queue);
+            }
+        }
+    }
+
+    /// Makes the topology what the first release built.
+    pub fn downgrade_to_layout_1(&mut self, names: &Names) {
+        self.listing.policies.retain(|policy| policy.priority == Policy::PRIORITY.into());
+        for ExchangeState { exchange, .. } in &mut self.listing.exchanges {
+            exchange.internal |= names.back_step(&exchange.name).is_some();
+            let arguments = exchange.arguments.iter().filter(|(key, _)| *key != "layout");
+            exchange.arguments = arguments.fold(Table::default(), |table, (key, value)| table.with(key, value.clone()));
+        }
+        for BindingState { binding, .. } in &mut self.listing.bindings {
+            if binding.destination_type == Destination::Exchange && binding.destination == names.park() {
+                (binding.destination, binding.destination_type) = (names.parked.clone(), Destination::Queue);
+            }
         }
     }
 
@@ -134,9 +209,13 @@ impl Model {
 
     /// The queues that get a message published to this exchange. Topic patterns are not modelled.
     pub fn route(&self, exchange: &str, key: &str, headers: &Table) -> BTreeSet<String> {
-        let Some(state) = self.listing.exchanges.iter().find(|state| state.exchange.name == exchange) else {
-            return BTreeSet::new();
-        };
+        self.route_after(&[], exchange, key, headers)
+    }
+
+    fn route_after(&self, visited: &[&str], exchange: &str, key: &str, headers: &Table) -> BTreeSet<String> {
+        let state = self.listing.exchanges.iter().find(|state| state.exchange.name == exchange);
+        let Some(state) = state.filter(|_| !visited.contains(&exchange)) else { return BTreeSet::new() };
+        let visited = [visited, &[exchange]].concat();
         let takes = |binding: &&Binding| match state.exchange.type_.as_str() {
             "fanout" => true,
             "headers" => headers_match(&binding.arguments, headers),
@@ -147,11 +226,11 @@ impl Model {
         if matching.is_empty() {
             let by_policy = || self.winner(exchange, "exchanges")?.definition.text("alternate-exchange");
             let alternate = state.exchange.alternate().or_else(by_policy);
-            return alternate.map(|alternate| self.route(alternate, key, headers)).unwrap_or_default();
+            return alternate.map(|alternate| self.route_after(&visited, alternate, key, headers)).unwrap_or_default();
         }
         let onward = |binding: &Binding| match binding.destination_type {
             Destination::Queue => BTreeSet::from([binding.destination.clone()]),
-            Destination::Exchange => self.route(&binding.destination, key, headers),
+            Destination::Exchange => self.route_after(&visited, &binding.destination, key, headers),
         };
         matching.into_iter().flat_map(onward).collect()
     }

@@ -1,58 +1,19 @@
 //! Brokers that are not as we would like them, in the states that are hard to arrange on a real one.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{model::Model, owner, topology};
+use super::{built, model::Model, operator::Operator, owner, policy, state, table, topology};
 use crate::{api::Reason, topology::*};
 
-fn table(entries: Value) -> Table {
-    serde_json::from_value(entries).unwrap()
-}
-
-fn policy(pattern: &str, priority: i64, definition: Value) -> Policy {
-    Policy {
-        name: "theirs".into(),
-        pattern: pattern.into(),
-        apply_to: "all".into(),
-        priority: priority.into(),
-        definition: table(definition),
-    }
-}
-
-fn built(spec: Value) -> (Model, Topology) {
-    let (mut model, topology) = (Model::default(), topology(spec));
-    model.converge(&topology);
-    (model, topology)
-}
-
-fn state<'a>(model: &'a mut Model, queue: &str) -> &'a mut QueueState {
-    model.listing.queues.iter_mut().find(|state| state.name == queue).unwrap()
-}
-
-#[test]
-fn a_nack_that_requeues_is_slowed_down_where_the_broker_does_not_count_it() {
-    let keys = |version, queue: Value| {
-        let work = render(&topology(json!({"queue": queue})), version).queues.pop().unwrap();
-        work.policy
-            .definition
-            .iter()
-            .filter(|(key, _)| key.starts_with("delayed-retry"))
-            .map(|(key, value)| format!("{key}={value}"))
-            .collect::<Vec<_>>()
-    };
-    assert_eq!(keys(Version(4, 3, 1), json!({})), ["delayed-retry-min=1000", "delayed-retry-type=\"returned\""]);
-    assert_eq!(
-        keys(Version(4, 3, 1), json!({"extraPolicy": {"delayed-retry-type": "all"}})),
-        ["delayed-retry-type=\"all\""]
-    );
-    assert!(keys(Version(4, 3, 1), json!({"type": "classic"})).is_empty());
-    assert!(keys(Version(4, 3, 0), json!({})).is_empty());
+fn refusal(model: &Model, topology: &Topology) -> Option<Reason> {
+    let plan = model.plan(topology);
+    Obstacle::worst(&plan.obstacles).filter(|_| plan.is_refused && plan.steps.is_empty()).map(|problem| problem.reason)
 }
 
 #[test]
 fn editing_one_delay_is_one_write() {
     let (model, _) = built(json!({"retry": {"delays": ["1s", "2s"]}}));
-    let plan = model.plan(&topology(json!({"retry": {"delays": ["1s", "3s"]}}))).unwrap();
+    let plan = model.plan(&topology(json!({"retry": {"delays": ["1s", "3s"]}})));
     assert_eq!(
         plan.steps.iter().map(Step::to_string).collect::<Vec<_>>(),
         ["set policy \"retrytopology.orders.wait.2\""]
@@ -64,13 +25,12 @@ fn a_removed_wait_queue_without_a_sure_count_stays() {
     let shorter = topology(json!({"retry": {"delays": ["1s"]}}));
     let draining = || {
         let (mut model, _) = built(json!({"retry": {"delays": ["1s", "2s"]}}));
-        model.holding.insert("orders.wait.2".into());
+        model.put("orders.wait.2", 1);
         model.converge(&shorter);
-        model.holding.clear();
+        model.contents.clear();
         model
     };
-    let is_deleted =
-        |model: &Model| model.plan(&shorter).is_ok_and(|plan| plan.steps.iter().any(|step| !step.builds()));
+    let is_deleted = |model: &Model| model.plan(&shorter).steps.iter().any(|step| !step.builds());
     assert!(is_deleted(&draining()));
 
     let mut leaderless = draining();
@@ -89,7 +49,7 @@ fn a_removed_wait_queue_without_a_sure_count_stays() {
         "routing_key": "orders.wait.2", "arguments": [], "properties_key": "",
     });
     unlisted.listing.bindings.push(serde_json::from_value(implicit).unwrap());
-    assert_eq!(unlisted.plan(&shorter).unwrap_err().reason, Reason::QueueUnavailable);
+    assert_eq!(refusal(&unlisted, &shorter), Some(Reason::QueueUnavailable));
 
     let mut fed_by_another = draining();
     fed_by_another.apply(&Step::DeclareExchange(Exchange::shared("theirs", crate::api::ExchangeType::Fanout)));
@@ -103,9 +63,9 @@ fn a_queue_that_only_has_a_wait_queues_name_is_neither_drained_nor_used() {
     let (mut model, spec) = built(json!({"retry": {"delays": ["1s"]}}));
     model.declare("orders.wait.2", table(json!({"x-queue-type": "quorum"})));
     model.listing.policies.push(policy("wait", 0, json!({"dead-letter-exchange": "theirs"})));
-    assert_eq!(model.plan(&spec).unwrap().steps, Steps::default());
+    assert_eq!(model.plan(&spec).steps, Steps::default());
     let longer = topology(json!({"retry": {"delays": ["1s", "2s"]}}));
-    assert_eq!(model.plan(&longer).unwrap_err().reason, Reason::QueueConflict);
+    assert_eq!(refusal(&model, &longer), Some(Reason::QueueConflict));
 }
 
 #[test]
@@ -127,7 +87,7 @@ fn each_weakening_key_is_named_with_its_harm() {
     for (queue, pattern, definition, harm) in cases {
         let (mut model, spec) = built(json!({"queue": queue}));
         model.listing.operator_policies.push(policy(pattern, 0, definition.clone()));
-        let problems = model.plan(&spec).unwrap().problems;
+        let problems = Vec::from_iter(model.plan(&spec).obstacles.iter().map(Obstacle::problem));
         match harm {
             Some(harm) => assert!(problems[0].message.contains(harm), "{definition}: {problems:?}"),
             None => assert_eq!(problems, [], "{definition}"),
@@ -140,27 +100,23 @@ fn nothing_is_built_under_a_policy_that_would_outrank_or_tie_with_ours() {
     for priority in [Policy::PRIORITY, Policy::PRIORITY + 1] {
         let mut model = Model::default();
         model.listing.policies.push(policy("wait", priority, json!({"max-length": 5})));
-        assert_eq!(model.plan(&topology(json!({}))).unwrap_err().reason, Reason::PolicyOverridden);
+        assert_eq!(refusal(&model, &topology(json!({}))), Some(Reason::PolicyOverridden));
     }
 }
 
 #[test]
-fn a_foreign_binding_that_could_take_a_retry_is_reported_and_left() {
+fn a_topology_in_use_that_is_outranked_says_so_and_writes_nothing() {
     let (mut model, spec) = built(json!({}));
-    model.declare("audit", Table::default());
-    let theirs = |source| Step::Bind(Binding { arguments: Table::default(), ..Binding::by_key(source, "audit", "") });
-    model.apply(&theirs("orders.park"));
-    assert_eq!(model.plan(&spec).unwrap().problems, []);
-    model.apply(&theirs("orders.dlx"));
-    let plan = model.plan(&spec).unwrap();
-    assert_eq!((plan.problems[0].reason, plan.steps.is_empty()), (Reason::ExchangeConflict, true));
+    model.listing.policies.push(policy("^orders$", Policy::PRIORITY + 1, json!({"max-length": 5})));
+    let plan = model.plan(&spec);
+    assert!(matches!(&plan.obstacles[..], [Obstacle::Outranked { .. }]) && plan.steps.is_empty(), "{plan:?}");
 }
 
 #[test]
 fn an_old_binding_stays_until_its_replacement_can_be_made() {
     let (model, _) = built(json!({"bindings": [{"exchange": "old", "type": "fanout"}]}));
-    let plan = model.plan(&topology(json!({"bindings": [{"exchange": "new"}]}))).unwrap();
-    assert_eq!((plan.problems[0].reason, plan.steps.is_empty()), (Reason::ExchangeNotFound, true));
+    let plan = model.plan(&topology(json!({"bindings": [{"exchange": "new"}]})));
+    assert_eq!((plan.obstacles[0].problem().reason, plan.steps.is_empty()), (Reason::ExchangeNotFound, true));
 }
 
 #[test]
@@ -205,11 +161,9 @@ fn an_obstacle_does_not_keep_a_topology_in_use_from_its_policies_or_its_bindings
     model.listing.policies.clear();
     model.listing.bindings.retain(|state| state.binding.source != "shop");
 
-    while let Ok(plan) = model.plan(&longer) {
-        assert!(!plan.steps.is_empty());
-        plan.steps.iter().for_each(|step| model.apply(step));
-    }
-    assert_eq!(model.plan(&longer).unwrap_err().reason, Reason::QueueConflict);
+    model.put("orders.parked", 2);
+    assert_eq!(Operator::new(&longer).findings(&mut model).counts.parked, Some(2));
+    assert_eq!(refusal(&model, &longer), Some(Reason::QueueConflict));
     assert_eq!(model.inventory(), whole);
 }
 
@@ -218,7 +172,7 @@ fn a_work_queue_that_lost_its_policy_gets_it_before_any_other_repair() {
     let (mut model, topology) = built(json!({}));
     model.apply(&Step::DeletePolicy("retrytopology.orders".into()));
     model.apply(&Step::DeleteQueue("orders.wait.1".into()));
-    let first = model.plan(&topology).unwrap().steps.take_phase();
+    let first = model.plan(&topology).steps.take_phase();
     assert_eq!(first.iter().map(Step::to_string).collect::<Vec<_>>(), ["set policy \"retrytopology.orders\""]);
 }
 

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 
-use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
+use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::{Value, json};
 
 use super::{model::Model, topology};
-use crate::{api::Trigger, topology::*};
+use crate::{api::Trigger, seed, topology::*};
 
 /// The immutable part of a spec.
 fn queue() -> impl Strategy<Value = Value> {
@@ -27,8 +27,8 @@ fn bindings(prefix: &'static str) -> impl Strategy<Value = Vec<Value>> {
 }
 
 /// `N` specs of one resource.
-fn specs<const N: usize>() -> impl Strategy<Value = [Topology; N]> {
-    let delays = prop_oneof![9 => vec(select(vec!["1s", "2s"]), 0..5), 1 => vec(Just("1h"), 9..12)];
+pub fn specs<const N: usize>() -> impl Strategy<Value = [Topology; N]> {
+    let delays = prop_oneof![9 => vec(select(vec!["1s", "2s"]), 0..5), 1 => vec(Just("3s"), 9..12)];
     let mutable = (delays, option::of(bindings("retry-")), bindings(""), option::of(1..100));
     (queue(), vec(mutable, N)).prop_map(|(queue, mutable)| {
         std::array::from_fn(|i| {
@@ -45,7 +45,7 @@ fn specs<const N: usize>() -> impl Strategy<Value = [Topology; N]> {
 }
 
 /// The steps in one of the orders in which they could land.
-fn shuffled(mut steps: Steps, seed: u64) -> Vec<Step> {
+pub fn shuffled(mut steps: Steps, seed: u64) -> Vec<Step> {
     let mut order = Vec::new();
     while !steps.is_empty() {
         let mut phase: Vec<_> = (1..).zip(steps.take_phase()).collect();
@@ -74,7 +74,7 @@ fn assert_safe(model: &Model, names: &Names) {
             for reason in ["expired", "maxlen", "delivery_limit"] {
                 assert_eq!(only(model.dead_letter(exchange, reason, &names.back(1))), names.parked);
             }
-        } else if model.holding.contains(&queue.name) || is_fed(model, &queue.name) {
+        } else if model.total(&queue.name) > 0 || is_fed(model, &queue.name) {
             assert_eq!(only(model.dead_letter(exchange, "expired", "")), names.queue);
         }
     }
@@ -130,31 +130,31 @@ fn assert_ladder(model: &Model, topology: &Topology) {
     }
 }
 
-fn built(topology: &Topology) -> Model {
+pub fn built(topology: &Topology) -> Model {
     let mut model = Model::default();
     model.converge(topology);
     model
 }
 
 fn fill(model: &mut Model) {
-    model.holding = model.listing.queues.iter().map(|queue| queue.name.clone()).collect();
+    model.listing.queues.clone().iter().for_each(|queue| model.put(&queue.name, 1));
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 96, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+    #![proptest_config(seed::config(96))]
 
     #[test]
     fn one_plan_builds_the_ladder_and_the_next_is_empty([spec] in specs(), seed: u64) {
         let mut model = Model::default();
-        for step in shuffled(model.plan(&spec).unwrap().steps, seed) {
+        for step in shuffled(model.plan(&spec).steps, seed) {
             model.apply(&step);
             prop_assert!(model.listing.queues.iter().all(|queue| model.policy_of(&queue.name).is_some()), "after {step}");
             if let Some(exchange) = model.dead_letter_exchange(&spec.names.queue) {
                 only(model.dead_letter(exchange, "rejected", ""));
             }
         }
-        let again = model.plan(&spec).unwrap();
-        prop_assert_eq!((again.steps, again.problems), Default::default());
+        let again = model.plan(&spec);
+        prop_assert_eq!((again.steps, again.obstacles), Default::default());
         assert_safe(&model, &spec.names);
         assert_ladder(&model, &spec);
     }
@@ -165,7 +165,7 @@ proptest! {
         let always_fed = &fed_by(&model, names) & &fed_by(&built(&to), names);
         fill(&mut model);
         for round in 0..4 {
-            for step in shuffled(model.plan(&to).unwrap().steps, seed) {
+            for step in shuffled(model.plan(&to).steps, seed) {
                 model.apply(&step);
                 assert_safe(&model, names);
                 prop_assert!(fed_by(&model, names).is_superset(&always_fed), "after {step}");
@@ -178,10 +178,11 @@ proptest! {
                 }
             }
             if round == 1 {
-                model.holding.retain(|queue| names.wait_step(queue).is_none_or(|step| step <= to.delays.len()));
+                model.contents.retain(|queue, _| names.wait_step(queue).is_none_or(|step| step <= to.delays.len()));
             }
         }
-        let last = model.plan(&to).unwrap();
+        let last = model.plan(&to);
+        prop_assert_eq!(&model.lost, &[]);
         prop_assert_eq!((last.steps, last.draining), Default::default());
         prop_assert!(!model.has(Destination::Queue, &names.wait(to.delays.len() + 1)));
         prop_assert_eq!(fed_by(&model, names), fed_by(&built(&to), names));
@@ -191,8 +192,8 @@ proptest! {
     fn an_edit_that_was_cut_off_can_be_followed_by_any_other([from, via, to] in specs(), seed: u64, cut in 0..40usize) {
         let mut model = built(&from);
         fill(&mut model);
-        shuffled(model.plan(&via).unwrap().steps, seed).iter().take(cut).for_each(|step| model.apply(step));
-        for step in shuffled(model.plan(&to).unwrap().steps, seed) {
+        shuffled(model.plan(&via).steps, seed).iter().take(cut).for_each(|step| model.apply(step));
+        for step in shuffled(model.plan(&to).steps, seed) {
             model.apply(&step);
             assert_safe(&model, &from.names);
         }
@@ -214,7 +215,7 @@ proptest! {
         let expired_can_wait = |model: &Model| {
             model.dead_letter(&spec.names.dlx(), "expired", "").iter().any(|queue| *queue != spec.names.parked)
         };
-        for step in shuffled(model.plan(&spec).unwrap().steps, seed) {
+        for step in shuffled(model.plan(&spec).steps, seed) {
             let before = expired_can_wait(&model);
             model.apply(&step);
             prop_assert!(before || !expired_can_wait(&model), "after {step}");

@@ -1,0 +1,35 @@
+//! What users should know about a topology that is Ready all the same.
+
+use super::{Desired, ManagedQueue, Role, Snapshot, Version, hazards::planned_settings, nacks};
+use crate::api::QueueType;
+
+pub(super) fn find(desired: &Desired, snapshot: &Snapshot) -> Vec<String> {
+    desired.queues.iter().rev().flat_map(|managed| of_queue(managed, snapshot)).collect()
+}
+
+fn of_queue(managed: &ManagedQueue, snapshot: &Snapshot) -> Vec<String> {
+    let (name, settings) = (&managed.queue.name, planned_settings(managed, snapshot));
+    let mut warnings = Vec::new();
+    if managed.role != Role::Work {
+        warnings.extend(settings.length_limits().map(|limit| {
+            format!(
+                "Queue {name:?} is limited by {limit}. Once it is full, all retries stop until it has room. Lift that \
+                 limit, or alert well below it."
+            )
+        }));
+    } else if managed.type_ == QueueType::Classic {
+        if settings.get("consumer-timeout").is_some() && snapshot.version >= Version::UNCOUNTED_NACKS {
+            warnings.push(format!(
+                "The consumer timeout of queue {name:?} has no effect, as a classic queue has none from RabbitMQ 4.3. \
+                 Remove queue.consumerTimeout and time the handler out in the consumer, or move to a quorum queue."
+            ));
+        }
+        if nacks::has_own_delay(&settings) {
+            warnings.push(format!(
+                "The delayed-retry settings of queue {name:?} have no effect on a classic queue. Remove them, or move \
+                 to a quorum queue."
+            ));
+        }
+    }
+    warnings
+}
