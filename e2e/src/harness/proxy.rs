@@ -7,6 +7,7 @@ use axum::body::{Body, Bytes};
 use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
+use serde_json::Value;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinHandle;
@@ -39,8 +40,13 @@ struct Shared {
     under_way: Arc<()>,
     most_at_once: AtomicUsize,
     hanging: watch::Sender<bool>,
+    hangs_at: Mutex<Option<Rule<bool>>>,
+    answers: Mutex<Option<Rule<Answer>>>,
     trap: Mutex<Option<Trap>>,
 }
+
+type Answer = Option<(u16, Value)>;
+type Rule<T> = Box<dyn Fn(&Request) -> T + Send>;
 
 struct Trap {
     to_admit: usize,
@@ -58,6 +64,8 @@ impl Proxy {
             under_way: Arc::default(),
             most_at_once: AtomicUsize::new(0),
             hanging: watch::Sender::new(false),
+            hangs_at: Mutex::default(),
+            answers: Mutex::default(),
             trap: Mutex::default(),
         });
         let port = Port::reserve();
@@ -99,6 +107,16 @@ impl Proxy {
     /// Holds requests, unanswered, until [`Proxy::resume`].
     pub fn hang(&self) {
         self.shared.hanging.send_replace(true);
+    }
+
+    /// [`Proxy::hang`], from the first such request on.
+    pub fn hang_at(&self, is_first: impl Fn(&Request) -> bool + Send + 'static) {
+        *self.shared.hangs_at.lock().unwrap() = Some(Box::new(is_first));
+    }
+
+    /// Answers in the broker's place, with a status and a body, wherever `answer` gives them.
+    pub fn answer(&self, answer: impl Fn(&Request) -> Answer + Send + 'static) {
+        *self.shared.answers.lock().unwrap() = Some(Box::new(answer));
     }
 
     pub fn resume(&self) {
@@ -154,11 +172,16 @@ async fn handle(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    shared.requests.lock().unwrap().push(Request {
-        method: method.clone(),
-        path: uri.to_string(),
-        body: String::from_utf8_lossy(&body).into_owned(),
-    });
+    let request =
+        Request { method: method.clone(), path: uri.to_string(), body: String::from_utf8_lossy(&body).into_owned() };
+    if shared.hangs_at.lock().unwrap().take_if(|is_first| is_first(&request)).is_some() {
+        shared.hanging.send_replace(true);
+    }
+    let answer = shared.answers.lock().unwrap().as_ref().and_then(|answer| answer(&request));
+    shared.requests.lock().unwrap().push(request);
+    if let Some((status, body)) = answer {
+        return (StatusCode::from_u16(status).expect("a status"), body.to_string()).into_response();
+    }
     let this = shared.under_way.clone();
     shared.most_at_once.fetch_max(Arc::strong_count(&this) - 1, Relaxed);
     let _ = shared.hanging.subscribe().wait_for(|hanging| !hanging).await;

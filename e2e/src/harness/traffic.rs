@@ -1,6 +1,7 @@
 //! Numbered messages flowing through the topology `orders`, with an account of each.
 
 use std::{
+    collections::BTreeMap,
     sync::{
         Arc, Mutex,
         atomic::{AtomicBool, AtomicU64, Ordering::SeqCst},
@@ -26,6 +27,8 @@ struct State {
     republishing: AtomicBool,
     published: AtomicU64,
     acked: Mutex<Vec<u64>>,
+    /// For each message, the step that each of its deliveries came from.
+    steps: Mutex<BTreeMap<u64, Vec<u64>>>,
 }
 
 impl Traffic {
@@ -79,11 +82,21 @@ impl Traffic {
         assert!(!self.consumer.is_finished(), "the consumer was cut off");
         self.consumer.abort();
     }
+
+    /// [`Traffic::settle`], for a ladder that kept its shape. No message may have skipped or repeated a step.
+    pub async fn settle_with_exact_attempts(self) {
+        let state = self.state.clone();
+        self.settle().await;
+        for (number, steps) in state.steps.lock().unwrap().iter() {
+            assert!(steps.iter().copied().eq(0..steps.len() as u64), "message {number} came from {steps:?}");
+        }
+    }
 }
 
 impl State {
     async fn handle(&self, message: &Message, retries: &Publisher) {
         let retry = message.exchange.as_str().strip_prefix("orders.back.").map_or(0, |step| step.parse().unwrap());
+        self.steps.lock().unwrap().entry(message.number()).or_default().push(retry);
         if retry >= message.number() % 6 {
             self.acked.lock().unwrap().push(message.number());
         } else if self.republishing.load(SeqCst) {

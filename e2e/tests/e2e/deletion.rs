@@ -141,6 +141,21 @@ mod local {
     use super::*;
 
     #[tokio::test]
+    async fn delete_if_empty_keeps_a_work_queue_in_use_whose_policies_are_missing() {
+        let t = Test::start().await;
+        t.create("orders", format!("{{{FED}, deletionPolicy: DeleteIfEmpty}}")).await;
+        let whole = inventory(&t.vhost).await;
+        t.vhost.publish("shop", "", 0..3).await;
+        for policy in t.vhost.names("policies").await.iter().filter(|name| name.ends_with(".orders")) {
+            t.vhost.delete("policies", policy).await;
+        }
+        t.delete("orders").await;
+        t.gone("orders").await;
+        assert_eq!(inventory(&t.vhost).await, whole);
+        t.event("orders", "Retained", "queue \"orders\" holds").await;
+    }
+
+    #[tokio::test]
     async fn a_404_from_a_wrong_url_is_not_taken_for_deleted() {
         let t = Test::start().await;
         t.create("orders", "deletionPolicy: Delete").await;

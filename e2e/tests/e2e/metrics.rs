@@ -57,13 +57,28 @@ mod local {
     async fn a_retry_that_a_full_queue_refuses_counts_as_held() {
         let t = Test::options().resync().start().await;
         t.create("orders", "{queue: {maxLength: 1}, retry: {delays: [1h]}}").await;
-        let publisher = t.vhost.publisher().await;
-        let is_full = async || publisher.try_send("", "orders", "filler", Default::default()).await.is_nack();
-        eventually("the work queue to be full", is_full).await;
+        t.vhost.fill("orders").await;
         t.vhost.publish("", "orders.wait.1", [1]).await;
         t.vhost.consume("orders.wait.1").await.reject_next(1).await;
         messages(&t, "held", 1.0).await;
         messages(&t, "waiting", 0.0).await;
+    }
+
+    #[tokio::test]
+    async fn a_topology_that_stalls_keeps_its_counts() {
+        let t = Test::start().await;
+        t.create("orders", "retry: {delays: [1h]}").await;
+        t.vhost.publish("orders.park", "", 0..2).await;
+        t.vhost.wait_listed("orders.parked", &[("messages", 2)]).await;
+        t.vhost.declare_queue("orders.wait.2", "classic").await;
+        let stalls =
+            [("{delays: [1h, 1h]}", "QueueConflict"), ("{backoff: {retries: 32, initial: 1d}}", "InvalidSpec")];
+        for (retry, reason) in stalls {
+            t.apply("orders", format!("retry: {retry}")).await;
+            t.reason("orders", reason).await;
+            assert_eq!(t.get("orders").await["status"]["parked"], 2, "{reason}");
+            messages(&t, "parked", 2.0).await;
+        }
     }
 
     #[tokio::test]

@@ -51,6 +51,23 @@ async fn an_argument_that_beats_the_spec_is_named() {
     assert!(message.contains("x-message-ttl=60000") && message.contains("parked sooner"), "{message}");
 }
 
+#[tokio::test]
+async fn a_cap_on_parking_is_a_warning_and_is_named_as_soon_as_it_holds_up_retries() {
+    let t = Test::start().await;
+    let policy = json!({"pattern": "parked", "apply-to": "queues", "definition": {"max-length": 3}});
+    t.vhost.put("operator-policies", "cap", policy).await;
+    t.create("orders", "retry: {delays: []}").await;
+    t.event("orders", "NeedsAttention", "max-length=3 from operator policy \"cap\"").await;
+
+    t.vhost.fill("orders.parked").await;
+    t.vhost.publish("", "orders", [1]).await;
+    t.vhost.consume("orders").await.reject_next(1).await;
+    t.vhost.wait_held("orders", 1).await;
+    t.vhost.wait_listed("orders.parked", &[("messages", t.vhost.count("orders.parked").await as u64)]).await;
+    let message = condition(&t.reconcile("orders").await, "Ready")["message"].to_string();
+    assert!(message.contains("orders.parked") && message.contains("refuses") && message.contains("cap"), "{message}");
+}
+
 mod local {
     use super::*;
 

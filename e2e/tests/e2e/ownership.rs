@@ -19,6 +19,26 @@ async fn a_retained_topology_is_taken_up_by_a_new_resource() {
     assert!(t.reason("orders", "OwnedByAnother").await.contains("/renamed"));
 }
 
+#[tokio::test]
+async fn a_stalled_duplicate_that_would_delete_does_not_take_over_while_the_owner_is_applied_again() {
+    let t = Test::start().await;
+    t.create("orders", "{}").await;
+    t.vhost.publish("", "orders", 0..100).await;
+    let whole = inventory(&t.vhost).await;
+    t.apply("duplicate", "{queue: {name: orders}, deletionPolicy: Delete}").await;
+    t.reason("duplicate", "OwnedByAnother").await;
+
+    t.delete("orders").await;
+    t.gone("orders").await;
+    t.reconcile("duplicate").await;
+    t.apply("orders", "{}").await;
+    t.reconcile("orders").await;
+    t.delete("duplicate").await;
+    t.gone("duplicate").await;
+    assert_eq!((inventory(&t.vhost).await, t.vhost.count("orders").await), (whole, 100));
+    t.ready("orders").await;
+}
+
 mod local {
     use super::*;
 
