@@ -91,6 +91,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seed::config(256))]
+
         #[test]
         fn only_what_is_too_deep_is_cut(value in odd::value()) {
             let parsed: Value = serde_json::from_str(&pruned(&value.to_string())).unwrap();

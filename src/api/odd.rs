@@ -1,4 +1,4 @@
-//! Odd JSON for the parsers' property tests. Each run has a new seed, which `PROPTEST_RNG_SEED` overrides.
+//! Odd JSON for the parsers' property tests.
 
 use proptest::{collection, prelude::*, sample::Index};
 use serde_json::{Value, json};

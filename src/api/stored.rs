@@ -198,6 +198,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seed::config(256))]
+
         #[test]
         fn any_resource_parses_into_a_bounded_size(content in odd::variant_of(content()), fields in odd::value()) {
             let stored = parse(json!({"name": "orders", "managedFields": [{"fieldsV1": fields}]}), &content);

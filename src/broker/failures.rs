@@ -179,6 +179,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seed::config(256))]
+
         #[test]
         fn any_error_becomes_one_short_line_without_the_password(status in 300..600u16, value in odd::value()) {
             let Problem { message, .. } = refusal(status, json!(["hunter2", value]));

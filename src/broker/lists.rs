@@ -96,6 +96,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seed::config(256))]
+
         #[test]
         fn no_argument_of_another_object_spoils_a_list(value in odd::value()) {
             let list = json!([object(&json!({"odd": value})), object(&json!({}))]);

@@ -79,11 +79,17 @@ impl Broker {
         // Nothing is taken for granted without statistics, so their failure need not stop the rest.
         let statistics =
             async { Ok(if with_statistics { self.list("queues", QUEUE_STATISTICS).await.ok() } else { None }) };
+        let bindings = async {
+            match self.list("bindings", "").await {
+                Err(problem) if problem.reason != Reason::BrokerError => Err(problem),
+                listed => Ok(listed),
+            }
+        };
         let lists = async {
             tokio::try_join!(
                 self.list("queues", LIVE_QUEUES),
                 self.list("exchanges", EXCHANGES),
-                self.list("bindings", ""),
+                bindings,
                 self.list("policies", ""),
                 self.list("operator-policies", ""),
                 statistics,
@@ -94,7 +100,11 @@ impl Broker {
         // Parsed only once all are here. Until then they count as replies, which a server that stalls cannot pile up.
         let room = &mut Room::default();
         let mut queues: Vec<QueueState> = self.items(READ, queues, room)?;
-        let (exchanges, bindings) = (self.items(READ, exchanges, room)?, self.items(READ, bindings, room)?);
+        let exchanges = self.items(READ, exchanges, room)?;
+        let (bindings, unlisted_bindings) = match bindings {
+            Ok(list) => (self.items(READ, list, room)?, None),
+            Err(failure) => (Vec::new(), Some(self.unlisted_bindings(&failure))),
+        };
         let (policies, operator_policies) =
             (self.items(READ, policies, room)?, self.items(READ, operator_policies, room)?);
         let statistics: Vec<QueueState> =
@@ -108,7 +118,19 @@ impl Broker {
             queue.message_bytes_ready = known.and_then(|known| known.message_bytes_ready);
             queue.message_stats = known.and_then(|known| known.message_stats);
         }
-        Ok(Snapshot::new(version, Listing { queues, exchanges, bindings, policies, operator_policies }))
+        let mut snapshot = Snapshot::new(version, Listing { queues, exchanges, bindings, policies, operator_policies });
+        snapshot.unlisted_bindings = unlisted_bindings;
+        Ok(snapshot)
+    }
+
+    /// The broker gives no reason when it cannot describe a binding.
+    fn unlisted_bindings(&self, failure: &Problem) -> Problem {
+        Reason::BrokerError.because(format!(
+            "The broker cannot list the bindings of vhost {:?}, so queues and policies are repaired, but nothing is \
+             added or removed. One binding with both arguments and a '~' in its routing key causes this. Find it with \
+             `rabbitmqctl list_bindings --vhost VHOST`, and have its application unbind it over AMQP. {failure}",
+            self.vhost
+        ))
     }
 
     async fn list(&self, kind: &str, query: &str) -> Result<Reply<'static>, Problem> {

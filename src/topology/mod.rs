@@ -51,6 +51,7 @@ mod plan;
 mod planner;
 mod sources;
 mod teardown;
+mod unlisted;
 mod upgrade;
 
 // What a series of snapshots says.

@@ -9,6 +9,8 @@ use crate::api::{ExchangeType, Problem, Reason};
 pub enum Obstacle {
     /// Another resource has one of the queues.
     Owned(Problem),
+    /// The broker fails to list the bindings of the vhost.
+    UnlistedBindings(Problem),
     QueueDown {
         queue: String,
         state: Option<String>,
@@ -94,7 +96,7 @@ pub enum SourceFault {
 impl Obstacle {
     pub fn problem(&self) -> Problem {
         match self {
-            Self::Owned(problem) => problem.clone(),
+            Self::Owned(problem) | Self::UnlistedBindings(problem) => problem.clone(),
             Self::QueueDown { queue, state } => Reason::QueueUnavailable.because(format!(
                 "Queue {queue:?} is not running (state: {}). Bring back the broker nodes that hold it.",
                 state.as_deref().unwrap_or("unknown")

@@ -55,6 +55,9 @@ impl Passages<'_> {
 
     fn leads(&self, exchange: &str, queue: &str) -> Result<(), Unsafe> {
         self.is_under_our_policy(queue)?;
+        if let Some(problem) = &self.snapshot.unlisted_bindings {
+            return Err(Unsafe(format!("{problem} Until then the way to queue {queue:?} cannot be checked")));
+        }
         let is_bound =
             self.snapshot.bindings_to(Destination::Queue, queue).any(|state| state.binding.source == exchange);
         require(is_bound, || format!("exchange {exchange:?} is not bound to queue {queue:?}"))

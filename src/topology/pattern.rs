@@ -224,6 +224,8 @@ mod tests {
     }
 
     proptest! {
+        #![proptest_config(crate::seed::config(256))]
+
         #[test]
         fn every_answer_is_that_of_a_regex_engine(pattern in pattern(), name in "[abB.]{0,8}") {
             let expected = fancy_regex::Regex::new(&pattern).and_then(|regex| regex.is_match(name.as_str()));

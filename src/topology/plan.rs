@@ -3,7 +3,7 @@
 use super::{
     Binding, Claim, Desired, Destination, Detour, ManagedQueue, Names, Obstacle, Owner, Phase, Policy, Snapshot,
     Standing, Step, Steps, Topology, adoption, fallback, hazards, ladder, leftovers::Leftovers, losses, nacks,
-    planner::Planner, render::render_with, routes, sources, upgrade, warnings,
+    planner::Planner, render::render_with, routes, sources, unlisted, upgrade, warnings,
 };
 use crate::api::QueueType;
 
@@ -78,6 +78,12 @@ pub(super) fn plan_with(
     if *standing == Standing::Unclaimed {
         // Messages are not led into a ladder that is known to be unsafe. One in use is still repaired.
         obstacles.append(&mut hazards);
+    }
+    if let Some(problem) = &snapshot.unlisted_bindings {
+        obstacles.insert(0, Obstacle::UnlistedBindings(problem.clone()));
+        if is_ours {
+            unlisted::repair(topology, &desired, &mut planner);
+        }
     }
     if !obstacles.is_empty() {
         if is_ours {

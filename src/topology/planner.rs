@@ -1,6 +1,6 @@
 //! Collects steps, each only where the snapshot shows that it is needed.
 
-use super::{Binding, Exchange, Phase, Policy, Queue, Snapshot, Step, Steps};
+use super::{Binding, Destination, Exchange, Phase, Policy, Queue, Snapshot, Step, Steps};
 
 pub(super) struct Planner<'a> {
     pub snapshot: &'a Snapshot,
@@ -15,7 +15,7 @@ impl<'a> Planner<'a> {
     /// Whether it had to be written.
     pub fn policy(&mut self, phase: Phase, policy: &Policy) -> bool {
         let differs = self.snapshot.policy(&policy.name) != Some(policy);
-        if differs {
+        if differs && !self.steps.iter().any(|step| matches!(step, Step::PutPolicy(it) if it == policy)) {
             self.steps.add(phase, Step::PutPolicy(policy.clone()));
         }
         differs
@@ -40,9 +40,18 @@ impl<'a> Planner<'a> {
     }
 
     pub fn binding(&mut self, phase: Phase, binding: &Binding) {
-        if !self.snapshot.has_binding(binding) {
+        let is_missing = match self.snapshot.unlisted_bindings {
+            None => !self.snapshot.has_binding(binding),
+            // A queue takes its bindings with it, so only those of a missing queue are known to be missing.
+            Some(_) => binding.destination_type == Destination::Queue && self.declares(&binding.destination),
+        };
+        if is_missing {
             self.steps.add(phase, Step::Bind(binding.clone()));
         }
+    }
+
+    pub fn declares(&self, queue: &str) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::DeclareQueue(it) if it.name == queue))
     }
 
     /// Only if it is ours.

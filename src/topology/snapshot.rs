@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::matcher::Matcher;
 use super::{Binding, Claim, Destination, Exchange, Names, Policy, QueueState, Version};
-use crate::api::QueueType;
+use crate::api::{Problem, QueueType};
 
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct ExchangeState {
@@ -42,6 +42,8 @@ pub struct Snapshot {
     bindings: Vec<BindingState>,
     /// Indexes into `bindings`, which is itself sorted by source.
     by_destination: Vec<usize>,
+    /// Why the bindings are unknown, if they are. No binding can then be taken to be absent.
+    pub unlisted_bindings: Option<Problem>,
     claims: Vec<Claim>,
     rivals: Matcher,
     operator_policies: Matcher,
@@ -79,6 +81,7 @@ impl Snapshot {
             policies: policies.into_iter().map(|policy| (policy.name.clone(), policy)).collect(),
             bindings,
             by_destination,
+            unlisted_bindings: None,
         }
     }
 
@@ -111,9 +114,9 @@ impl Snapshot {
         self.exchanges.range(format!("{name}.")..format!("{name}/")).map(|(_, state)| &state.exchange)
     }
 
-    /// Whether any exchange but the default one leads to the queue.
+    /// Whether any exchange but the default one leads to the queue, or may.
     pub fn is_bound(&self, queue: &str) -> bool {
-        self.bindings_to(Destination::Queue, queue).next().is_some()
+        self.unlisted_bindings.is_some() || self.bindings_to(Destination::Queue, queue).next().is_some()
     }
 
     pub(super) fn claims(&self) -> &[Claim] {

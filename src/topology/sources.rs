@@ -62,8 +62,9 @@ pub(super) fn plan(topology: &Topology, feeds: &[Feed], planner: &mut Planner) -
 /// Makes the missing bindings into a work queue that is under our policy, and nothing else.
 pub(super) fn reconnect(topology: &Topology, feeds: &[Feed], planner: &mut Planner) {
     let (snapshot, names) = (planner.snapshot, &topology.names);
+    let has_work_queue = snapshot.queue(&names.queue).is_some() || planner.declares(&names.queue);
     let has_end = |binding: &Binding| match binding.destination_type {
-        Destination::Queue => snapshot.queue(&binding.destination).is_some(),
+        Destination::Queue => has_work_queue,
         Destination::Exchange => snapshot.has_marked_exchange(&binding.destination),
     };
     for feed in feeds.iter().filter(|feed| snapshot.exchange(&feed.name).is_some()) {

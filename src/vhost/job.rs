@@ -107,6 +107,10 @@ impl Job {
     /// Sets `steps`, or gives the result that ends the job.
     pub fn decide(&mut self, reading: Reading, site: &Site) -> Result<Option<Verdict>, Problem> {
         let Request { claim, goal, requester, occasion, .. } = &self.request;
+        // A removal must cut the routes into the queues, and see that they are cut.
+        if let (Goal::Remove(_), Some(problem)) = (goal, &reading.snapshot.unlisted_bindings) {
+            return Err(problem.clone());
+        }
         let work = match self.history.decide(goal, claim, |claim| requester.presence(claim), reading) {
             Decision::Done(verdict) => return Ok(Some(verdict)),
             Decision::Apply(work) => work,

@@ -43,6 +43,7 @@ mod stack;
 mod suspend;
 mod tls;
 mod unblocking;
+mod unlisted_bindings;
 mod upgrade;
 mod validation;
 mod waiting;
