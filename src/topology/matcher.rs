@@ -1,5 +1,7 @@
 //! Predicts which policies the broker applies to a queue.
 
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
 use super::{Policy, pattern::Pattern};
 use crate::api::{QueueType, rules};
 
@@ -10,10 +12,15 @@ const MAX_TOTAL_BYTES: usize = 32 << 10;
 /// A usual pattern takes a few steps for each byte of a name that it matches, and about ten for any other.
 const STEPS_PER_PATTERN: usize = 4_000;
 const STEPS_PER_QUEUE: usize = 20_000;
+/// For all the queues of one snapshot, so that many topologies cannot keep the operator's one thread for long.
+const STEPS_IN_ALL: usize = 20_000_000;
 
-/// Policies, from the highest priority down.
 #[derive(Debug)]
-pub(super) struct Matcher(Vec<(Option<Pattern>, Policy)>);
+pub(super) struct Matcher {
+    /// From the highest priority down.
+    policies: Vec<(Option<Pattern>, Policy)>,
+    steps_taken: AtomicUsize,
+}
 
 impl Matcher {
     pub fn ranked(policies: impl Iterator<Item = Policy>) -> Self {
@@ -24,11 +31,12 @@ impl Matcher {
             room = room.checked_sub(text.len().max(1)).filter(|_| text.len() <= MAX_PATTERN_BYTES)?;
             Pattern::parse(text)
         };
-        Self(policies.into_iter().map(|policy| (parse(&policy.pattern), policy)).collect())
+        let policies = policies.into_iter().map(|policy| (parse(&policy.pattern), policy)).collect();
+        Self { policies, steps_taken: AtomicUsize::new(0) }
     }
 
     pub fn named(&self, name: &str) -> Option<&Policy> {
-        self.0.iter().map(|(_, policy)| policy).find(|policy| policy.name == name)
+        self.policies.iter().map(|(_, policy)| policy).find(|policy| policy.name == name)
     }
 
     pub fn matching<'a>(&'a self, queue: &str, type_: QueueType) -> impl Iterator<Item = &'a Policy> {
@@ -52,12 +60,13 @@ impl Matcher {
             ["all", "queues", &own_kind].contains(&apply_to.as_str())
                 && unsupported.iter().all(|key| definition.get(key).is_none())
         };
-        let mut steps_left = STEPS_PER_QUEUE;
-        self.0.iter().filter(move |(_, policy)| suits(policy)).map(move |(pattern, policy)| {
-            let mut steps = steps_left.min(STEPS_PER_PATTERN);
-            steps_left -= steps;
+        let mut steps_left = STEPS_PER_QUEUE.min(STEPS_IN_ALL.saturating_sub(self.steps_taken.load(Relaxed)));
+        self.policies.iter().filter(move |(_, policy)| suits(policy)).map(move |(pattern, policy)| {
+            let allowed = steps_left.min(STEPS_PER_PATTERN);
+            let mut steps = allowed;
             let matches = pattern.as_ref().and_then(|pattern| pattern.matches(queue, &mut steps));
-            steps_left += steps;
+            steps_left -= allowed - steps;
+            self.steps_taken.fetch_add(allowed - steps, Relaxed);
             (policy, matches)
         })
     }
@@ -92,6 +101,14 @@ mod tests {
         for pattern in ["a?".repeat(MAX_PATTERN_BYTES), "((a?){999}){999}".into()] {
             assert_eq!(counts(&matcher([pattern, "^orders$".into()]), "orders"), (1, 1));
         }
+    }
+
+    #[test]
+    fn the_queues_of_a_snapshot_share_one_limit() {
+        let matcher = matcher(["^orders$".into()]);
+        matcher.steps_taken.store(STEPS_IN_ALL - 30, Relaxed);
+        assert_eq!(matcher.matching("orders", QueueType::Quorum).count(), 1);
+        assert_eq!(counts(&matcher, "orders"), (0, 1));
     }
 
     #[test]
