@@ -24,10 +24,12 @@ impl Allowance {
 
     /// `None` if there is no room. It replaces the share of an earlier version of the object.
     pub fn take(&self, namespace: &str, name: &str, size: usize) -> Option<Share> {
-        let Some(excess) = size.checked_sub(ORDINARY_SIZE) else { return Some(Share::default()) };
         let mut namespaces = self.0.lock().unwrap();
+        if let Some(shares) = namespaces.get_mut(namespace) {
+            shares.retain(|holder, share| holder != name && share.strong_count() > 0);
+        }
+        let Some(excess) = size.checked_sub(ORDINARY_SIZE) else { return Some(Share::default()) };
         let shares = namespaces.entry(namespace.into()).or_default();
-        shares.retain(|holder, share| holder != name && share.strong_count() > 0);
         let taken: usize = shares.values().filter_map(Weak::upgrade).map(|bytes| *bytes).sum();
         (taken + excess <= NAMESPACE_ALLOWANCE).then(|| {
             let bytes = Arc::new(excess);
@@ -53,6 +55,14 @@ mod tests {
         drop(first);
         assert!(allowance.take("shop", "second", all).is_none());
         drop(edited);
+        assert!(allowance.take("shop", "second", all).is_some());
+    }
+
+    #[test]
+    fn shrinking_makes_room_even_while_the_old_version_is_still_in_use() {
+        let (allowance, all) = (Allowance::new(), NAMESPACE_ALLOWANCE + ORDINARY_SIZE);
+        let _old = allowance.take("shop", "first", all).unwrap();
+        let _new = allowance.take("shop", "first", 1).unwrap();
         assert!(allowance.take("shop", "second", all).is_some());
     }
 }
