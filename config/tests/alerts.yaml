@@ -40,6 +40,23 @@ tests:
               summary: The broker cannot move dead letters on.
               description: shop/stuck has 2 held. The next queue is full, unavailable or not bound.
 
+  - name: a requeue loop alerts unless it ends
+    interval: 1m
+    input_series:
+      - {series: 'retrytopology_requeue_loop{namespace="shop", name="looping"}', values: 1x12}
+      - {series: 'retrytopology_requeue_loop{namespace="shop", name="mended"}', values: 1x5 0x7}
+    alert_rule_test:
+      - {alertname: RetryTopologyRequeueLoop, eval_time: 9m}
+      - alertname: RetryTopologyRequeueLoop
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {namespace: shop, name: looping, severity: warning}
+            exp_annotations:
+              summary: Consumers put messages back for ever, so they are never parked.
+              description: >-
+                A consumer of shop/looping nacks with requeue, or hangs past the consumer timeout.
+                Reject or nack with requeue=false, and time the handler out in the consumer.
+
   - name: a backlog alerts only when it is known to have no consumer
     interval: 1m
     input_series:

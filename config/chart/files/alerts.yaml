@@ -25,6 +25,17 @@ groups:
             {{ $labels.namespace }}/{{ $labels.name }} has {{ $value | humanize }} held.
             The next queue is full, unavailable or not bound.
 
+      - alert: RetryTopologyRequeueLoop
+        expr: max by (namespace, name) (retrytopology_requeue_loop) == 1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: Consumers put messages back for ever, so they are never parked.
+          description: >-
+            A consumer of {{ $labels.namespace }}/{{ $labels.name }} nacks with requeue, or hangs past the consumer timeout.
+            Reject or nack with requeue=false, and time the handler out in the consumer.
+
       - alert: RetryTopologyNoConsumers
         expr: |
           max by (namespace, name) (retrytopology_messages{state="ready"}) > 0
