@@ -8,7 +8,7 @@ use clap::{Parser, Subcommand, value_parser};
 use e2e::chaos::{Chaos, Fault, Recipe, consume};
 
 /// Sends numbered messages through a RetryTopology and two hand-built recipes on a three-node cluster,
-/// kills one thing after another, and accounts for every message. Fails if the topology loses one.
+/// kills or deletes one thing after another, and accounts for every message. Fails if the topology loses one.
 #[derive(Parser)]
 struct Flags {
     /// Decides which attempts fail, and when each fault strikes.

@@ -28,17 +28,23 @@ pub enum Fault {
     KillConsumers,
     KillReplay,
     ShortenSchedule,
+    /// Of the topology's work queue and of its first wait queue, while the operator is down.
+    DeletePolicy,
+    /// The topology's way into parking and its way back from the first wait queue, while the operator is down.
+    DeleteBinding,
 }
 
 impl Fault {
     /// The replay is first, so that it moves only messages of its own share. The last node dies while
     /// the removed wait queues drain.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 11] = [
         Self::KillReplay,
         Self::KillNode(0),
         Self::KillOperator,
         Self::KillNode(1),
         Self::KillConsumers,
+        Self::DeletePolicy,
+        Self::DeleteBinding,
         Self::ShortenSchedule,
         Self::KillNode(2),
         Self::KillApiServer,
@@ -56,6 +62,8 @@ impl fmt::Display for Fault {
             Self::KillConsumers => f.pad("kill the consumers"),
             Self::KillReplay => f.pad("kill a running replay"),
             Self::ShortenSchedule => f.pad("shorten the schedule"),
+            Self::DeletePolicy => f.pad("delete a policy"),
+            Self::DeleteBinding => f.pad("delete a binding"),
         }
     }
 }
@@ -107,6 +115,26 @@ impl Servers {
             }
             Fault::KillReplay => self.kill_replay(consumers, share / 25).await,
             Fault::ShortenSchedule => self.edit(consumers, SHORTER_SCHEDULE).await,
+            Fault::DeletePolicy | Fault::DeleteBinding => {
+                self.t.operator().kill();
+                self.delete(fault).await;
+                sleep(outage).await;
+                self.t.operator().start(&[]).await;
+            }
+        }
+    }
+
+    async fn delete(&self, fault: Fault) {
+        let (vhost, queue) = (&self.t.vhost, Recipe::Topology.queue());
+        if let Fault::DeletePolicy = fault {
+            for suffix in ["", ".wait.1"] {
+                vhost.delete("policies", &format!("retrytopology.{queue}{suffix}")).await;
+            }
+        } else {
+            let bindings = vhost.list("bindings").await;
+            for source in [format!("{queue}.park"), format!("{queue}.back.1")] {
+                vhost.unbind(bindings.iter().find(|binding| binding["source"] == source).expect("a binding")).await;
+            }
         }
     }
 

@@ -146,6 +146,9 @@ mod local {
         t.create("orders", format!("{{{FED}, deletionPolicy: DeleteIfEmpty}}")).await;
         let whole = inventory(&t.vhost).await;
         t.vhost.publish("shop", "", 0..3).await;
+        for queue in t.vhost.names("queues").await {
+            eventually("statistics", async || t.vhost.get("queues", &queue).await["consumers"] == 0).await;
+        }
         for policy in t.vhost.names("policies").await.iter().filter(|name| name.ends_with(".orders")) {
             t.vhost.delete("policies", policy).await;
         }
