@@ -373,9 +373,11 @@ spec:
                     minimum: 0
                     type: integer
                   dropPolicyKeys:
-                    description: 'When adopting: keys of the policy now in force that
-                      may stop applying. The broker applies one policy per queue,
-                      so each of its keys must be carried by this spec or listed here.'
+                    description: 'When adopting: settings now in force that may end
+                      or change, by their policy keys. The broker applies one policy
+                      per queue, so each of its keys must be carried by this spec
+                      or listed here. List overflow to let a full queue refuse publishes
+                      where it dropped its oldest message.'
                     items:
                       type: string
                     maxItems: 32

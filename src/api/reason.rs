@@ -75,8 +75,8 @@ impl Reason {
     }
 }
 
-/// The API server takes an event's note up to 1,024 bytes.
-const MAX_MESSAGE: usize = 1_000;
+/// Room for several problems at once.
+const MAX_MESSAGE: usize = 4_000;
 
 /// A reason, with a message that names the object, the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -87,11 +87,11 @@ pub struct Problem {
 }
 
 impl Problem {
-    /// The problems that share the gravest reason, as one.
-    pub fn worst(problems: &[Problem]) -> Option<Problem> {
-        let reason = problems.iter().rev().max_by_key(|problem| problem.reason.severity())?.reason;
-        let alike = problems.iter().filter(|problem| problem.reason == reason);
-        Some(reason.because(alike.map(|problem| problem.message.as_str()).collect::<Vec<_>>().join(" ")))
+    /// All of them as one, the gravest first and under its reason.
+    pub fn together(mut problems: Vec<Problem>) -> Option<Problem> {
+        problems.sort_by_key(|problem| std::cmp::Reverse(problem.reason.severity()));
+        let messages: Vec<&str> = problems.iter().map(|problem| problem.message.as_str()).collect();
+        Some(problems.first()?.reason.because(messages.join(" ")))
     }
 }
 
@@ -128,7 +128,7 @@ mod tests {
             Reason::ExchangeConflict.because("C."),
             Reason::PolicyOverridden.because("D."),
         ];
-        assert_eq!(Problem::worst(&problems), Some(Reason::PolicyOverridden.because("B. D.")));
-        assert_eq!(Problem::worst(&[]), None);
+        assert_eq!(Problem::together(problems.into()), Some(Reason::PolicyOverridden.because("B. C. D. A.")));
+        assert_eq!(Problem::together(Vec::new()), None);
     }
 }

@@ -146,7 +146,7 @@ pub struct QueueSpec {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(with = "BTreeMap<String, IntOrString>", transform = rules::extra_policy)]
     pub extra_policy: BTreeMap<String, Value>,
-    /// When adopting: keys of the policy now in force that may stop applying. The broker applies one policy per queue, so each of its keys must be carried by this spec or listed here.
+    /// When adopting: settings now in force that may end or change, by their policy keys. The broker applies one policy per queue, so each of its keys must be carried by this spec or listed here. List overflow to let a full queue refuse publishes where it dropped its oldest message.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = rules::MAX_POLICY_KEYS))]
     pub drop_policy_keys: Vec<String>,

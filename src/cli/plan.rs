@@ -121,7 +121,7 @@ impl<'a> Vhost<'a> {
         let claim = Claim { owner, names: topology.names.clone() };
         let standing = cluster.standing(&claim, &topology.vhost, snapshot).await;
         let plan = topology::plan(topology, &claim.owner, &standing, snapshot);
-        if let Some(problem) = Obstacle::worst(&plan.obstacles).filter(|_| plan.is_refused) {
+        if let Some(problem) = Obstacle::together(&plan.obstacles, &claim.owner).filter(|_| plan.is_refused) {
             return outcome.refusal = Some(format!("{}: {problem}", problem.reason));
         }
         // Topologies share source exchanges.
@@ -133,9 +133,9 @@ impl<'a> Vhost<'a> {
         outcome.notes.extend(
             plan.draining.iter().map(|queue| format!("Queue {queue:?} drains, and is deleted once it is empty.")),
         );
-        let problems = plan.obstacles.iter().map(Obstacle::problem);
+        let problems = plan.obstacles.iter().map(|obstacle| obstacle.problem(&claim.owner));
         outcome.notes.extend(problems.map(|problem| format!("Not Ready, with {}: {problem}", problem.reason)));
-        outcome.notes.extend(plan.warnings);
+        outcome.notes.extend(plan.notices.into_iter().chain(plan.warnings));
     }
 }
 

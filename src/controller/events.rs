@@ -45,6 +45,9 @@ pub(super) fn of(journal: &Journal, is_drift: bool) -> (Vec<Problem>, Vec<(&'sta
     } else if !is_drift && !rest.is_empty() {
         events.push(Reason::Applied.because(format!("Made {} change(s) on the broker: {}.", rest.len(), list(&rest))));
     }
+    if !is_drift && rest.iter().any(|change| change.purpose == Purpose::Create) {
+        events.extend(journal.notices.iter().map(|notice| Reason::NeedsAttention.because(notice)));
+    }
     for (queue, count) in &journal.released {
         let message = if queue.ends_with(".unjam") {
             format!("Parked {count} looped dead letter(s) from queue {queue:?}.")

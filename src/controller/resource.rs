@@ -15,12 +15,14 @@ use super::{
     report::{Next, Report},
 };
 use crate::{
-    api::{DeletionPolicy, FINALIZER, Problem, Severity, Stored},
+    api::{DeletionPolicy, FINALIZER, Problem, Severity, Stored, one_line},
     connection::{KubernetesError, call},
     topology::Owner,
 };
 
 const MANAGER: &str = "retry-operator";
+/// The API server takes an event's note up to 1,024 bytes.
+const MAX_NOTE: usize = 1_000;
 
 /// The pod's name, where there is one.
 pub(super) fn instance() -> String {
@@ -119,7 +121,7 @@ impl<'a> Resource<'a> {
             regarding: Some(self.stored.object_ref(&())),
             type_: Some(if is_warning { "Warning" } else { "Normal" }.into()),
             reason: Some(reason.to_string()),
-            note: Some(message.clone()),
+            note: Some(one_line(message, MAX_NOTE)),
             action: Some("Reconcile".into()),
             event_time: Some(MicroTime(jiff::Timestamp::now())),
             reporting_controller: Some(MANAGER.into()),

@@ -4,13 +4,11 @@ use serde_json::Value;
 
 use super::{
     Claim, Desired, Destination, Exchange, Fault, ManagedQueue, Obstacle, QueueState, Role, Snapshot, Topology,
-    hazards,
-    leftovers::was_built,
-    objects::{ALTERNATE_EXCHANGE, DEAD_LETTER_EXCHANGE},
+    displacement::Displaced, hazards, leftovers::was_built, objects::DEAD_LETTER_EXCHANGE,
 };
 
 pub(super) fn obstacles(topology: &Topology, desired: &Desired, snapshot: &Snapshot, is_ours: bool) -> Vec<Obstacle> {
-    let queues = desired.queues.iter().filter_map(|managed| of_queue(managed, topology, snapshot, is_ours));
+    let queues = desired.queues.iter().rev().flat_map(|managed| of_queue(managed, topology, snapshot, is_ours));
     let exchanges = desired.exchanges.iter().filter(|exchange| !is_usable(exchange, topology, snapshot, is_ours));
     queues.chain(exchanges.map(|exchange| Obstacle::ForeignExchange(exchange.name.clone()))).collect()
 }
@@ -20,66 +18,50 @@ pub(super) fn of_queue(
     topology: &Topology,
     snapshot: &Snapshot,
     is_ours: bool,
-) -> Option<Obstacle> {
-    let queue = snapshot.queue(&managed.queue.name)?;
+) -> Vec<Obstacle> {
+    let Some(queue) = snapshot.queue(&managed.queue.name) else { return Vec::new() };
     // A queue that is down does not say which policy it is under.
     if queue.type_.is_empty() || (!is_ours && !queue.is_running()) {
-        return Some(Obstacle::QueueDown { queue: queue.name.clone(), state: queue.state.clone() });
+        return vec![Obstacle::QueueDown { queue: queue.name.clone(), state: queue.state.clone() }];
     }
-    match fault(managed, queue, topology, snapshot) {
-        Some(fault) => Some(Obstacle::UnfitQueue { queue: queue.name.clone(), role: managed.role, fault }),
-        None if is_ours => None,
-        None => displaced_keys(managed, topology, snapshot),
-    }
+    let faults = faults(managed, queue, topology, snapshot);
+    // Only the work queue is rebuilt. Any other that is unfit is not used at all.
+    let is_adopted = !is_ours && (faults.is_empty() || managed.role == Role::Work);
+    let displaced = is_adopted.then(|| Displaced::find(managed, topology, snapshot)).flatten();
+    let unfit =
+        (!faults.is_empty()).then(|| Obstacle::UnfitQueue { queue: queue.name.clone(), role: managed.role, faults });
+    unfit.into_iter().chain(displaced.map(Obstacle::Displaces)).collect()
 }
 
 /// Whether the queue is one that we built or adopted, as far as can be told of one that is down.
 pub(super) fn is_fit(managed: &ManagedQueue, topology: &Topology, snapshot: &Snapshot) -> bool {
-    !matches!(of_queue(managed, topology, snapshot, true), Some(Obstacle::UnfitQueue { .. }))
+    !matches!(of_queue(managed, topology, snapshot, true)[..], [Obstacle::UnfitQueue { .. }])
 }
 
-fn fault(managed: &ManagedQueue, queue: &QueueState, topology: &Topology, snapshot: &Snapshot) -> Option<Fault> {
+fn faults(managed: &ManagedQueue, queue: &QueueState, topology: &Topology, snapshot: &Snapshot) -> Vec<Fault> {
+    let mut faults = Vec::new();
     let is_new_step = matches!(managed.role, Role::Wait { step, .. } if !was_built(&topology.names, step, snapshot));
     if is_new_step && serves_another(queue, topology, snapshot) {
-        return Some(Fault::ServesAnother);
+        faults.push(Fault::ServesAnother);
     }
     if queue.type_ != managed.type_.to_string() {
-        return Some(Fault::Type { actual: queue.type_.clone(), wanted: managed.type_.to_string() });
+        faults.push(Fault::Type { actual: queue.type_.clone(), wanted: managed.type_.to_string() });
     }
     if !queue.durable || queue.auto_delete || queue.exclusive {
-        return Some(Fault::NotDurable);
+        faults.push(Fault::NotDurable);
     }
-    if let Some((setting, harm)) = hazards::harmful_argument(managed, topology, snapshot) {
-        return Some(Fault::HarmfulArgument { setting, harm });
-    }
-    let mut wanted = managed.queue.arguments.iter().filter(|(key, _)| *key != "x-queue-type");
+    let harmful = hazards::harmful_arguments(managed, topology, snapshot);
+    faults.extend(harmful.map(|(setting, harm)| Fault::HarmfulArgument { setting, harm }));
     let actual = |key| queue.arguments.get(key).unwrap_or(&Value::Bool(false));
-    let (key, value) = wanted.find(|(key, value)| actual(key) != *value)?;
-    Some(Fault::MissingArgument { key: key.into(), value: value.clone() })
+    let missing = managed.queue.arguments.iter().filter(|(key, value)| *key != "x-queue-type" && actual(key) != *value);
+    faults.extend(missing.map(|(key, value)| Fault::MissingArgument { key: key.into(), value: value.clone() }));
+    faults
 }
 
 fn serves_another(queue: &QueueState, topology: &Topology, snapshot: &Snapshot) -> bool {
     let policy = snapshot.foreign_policy(&queue.name, &topology.names);
     policy.is_some_and(|policy| policy.definition.get(DEAD_LETTER_EXCHANGE).is_some())
         || snapshot.bindings_to(Destination::Queue, &queue.name).any(|state| !state.binding.is_marked())
-}
-
-/// The broker applies one policy to a queue, so ours would silently end the one in force.
-fn displaced_keys(managed: &ManagedQueue, topology: &Topology, snapshot: &Snapshot) -> Option<Obstacle> {
-    let queue = &managed.queue.name;
-    let other = snapshot.foreign_policy(queue, &topology.names).filter(|other| !other.rivals_ours())?;
-    let is_settled = |key: &str| {
-        key == ALTERNATE_EXCHANGE
-            || managed.policy.definition.get(key).is_some()
-            || topology.dropped_keys.iter().any(|dropped| dropped == key)
-    };
-    let keys: Vec<String> = other.definition.keys().filter(|key| !is_settled(key)).map(String::from).collect();
-    (!keys.is_empty()).then(|| Obstacle::DisplacedKeys {
-        queue: queue.clone(),
-        role: managed.role,
-        policy: other.name.clone(),
-        keys,
-    })
 }
 
 fn is_usable(wanted: &Exchange, topology: &Topology, snapshot: &Snapshot, is_ours: bool) -> bool {

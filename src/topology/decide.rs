@@ -42,6 +42,7 @@ pub enum Decision {
 pub struct Work {
     pub steps: Steps,
     pub purpose: Purpose,
+    pub notices: Vec<String>,
     /// If the steps are a repair, why messages may have been lost before it.
     pub losses: Vec<String>,
     /// Whether the queues are not this resource's yet.
@@ -133,14 +134,14 @@ impl History {
             (plan.steps, plan.purpose) = (self.unstick(topology, &plan, reading), Purpose::Unstick);
         }
         if !plan.steps.is_empty() {
-            let Plan { steps, purpose, losses, .. } = plan;
-            return Decision::Apply(Work { steps, purpose, losses, claims: !is_ours });
+            let Plan { steps, purpose, notices, losses, .. } = plan;
+            return Decision::Apply(Work { steps, purpose, notices, losses, claims: !is_ours });
         }
 
         let mut findings = self.findings(&Claim { owner: owner.clone(), names: names.clone() }, standing, reading);
         findings.warnings.extend(plan.warnings);
         Decision::Done(Verdict::Checked(Findings {
-            problem: Obstacle::worst(&plan.obstacles).or_else(|| self.held.problem(names, reading.snapshot)),
+            problem: Obstacle::together(&plan.obstacles, owner).or_else(|| self.held.problem(names, reading.snapshot)),
             is_applied: !plan.is_refused,
             lacks_sources: plan
                 .obstacles

@@ -21,7 +21,7 @@ pub(super) fn of_queue(managed: &ManagedQueue, topology: &Topology, snapshot: &S
     });
     let overridden = overrides(managed, topology, planned_settings(managed, snapshot))
         .filter(|(setting, _)| !is_structural_argument(setting))
-        .map(|(setting, harm)| Obstacle::Overridden { queue: queue(), setting, harm });
+        .map(|(setting, harm)| Obstacle::Overridden { queue: queue(), role: managed.role, setting, harm });
     outranked.into_iter().chain(overridden).chain(undecided(managed, topology, snapshot)).collect()
 }
 
@@ -42,14 +42,13 @@ fn undecided(managed: &ManagedQueue, topology: &Topology, snapshot: &Snapshot) -
     Some(Obstacle::UnclearPattern { queue: name.clone(), policy: policy.name.clone(), is_operator_policy })
 }
 
-/// An argument that makes the queue unfit for its role, and the harm that it does.
-pub(super) fn harmful_argument(
-    managed: &ManagedQueue,
-    topology: &Topology,
-    snapshot: &Snapshot,
-) -> Option<(Setting, &'static str)> {
-    overrides(managed, topology, planned_settings(managed, snapshot))
-        .find(|(setting, _)| is_structural_argument(setting))
+/// The arguments that make the queue unfit for its role, each with the harm that it does.
+pub(super) fn harmful_arguments<'a>(
+    managed: &'a ManagedQueue,
+    topology: &'a Topology,
+    snapshot: &'a Snapshot,
+) -> impl Iterator<Item = (Setting, &'static str)> {
+    overrides(managed, topology, planned_settings(managed, snapshot)).filter(|(it, _)| is_structural_argument(it))
 }
 
 fn is_structural_argument(setting: &Setting) -> bool {

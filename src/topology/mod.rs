@@ -36,6 +36,8 @@ mod snapshot;
 
 // What stands in the way.
 mod adoption;
+mod advice;
+mod displacement;
 mod hazards;
 mod losses;
 mod obstacle;

@@ -2,8 +2,8 @@
 
 use super::{
     Binding, Claim, Desired, Destination, Detour, ManagedQueue, Names, Obstacle, Owner, Phase, Policy, Snapshot,
-    Standing, Step, Steps, Topology, adoption, fallback, hazards, ladder, leftovers::Leftovers, losses, nacks,
-    planner::Planner, render::render_with, routes, sources, unlisted, upgrade, warnings,
+    Standing, Step, Steps, Topology, adoption, displacement, fallback, hazards, ladder, leftovers::Leftovers, losses,
+    nacks, planner::Planner, render::render_with, routes, sources, unlisted, upgrade, warnings,
 };
 use crate::api::QueueType;
 
@@ -19,6 +19,8 @@ pub struct Plan {
     /// The ladder itself needs no step, and nothing weakens it.
     pub is_sound: bool,
     pub warnings: Vec<String>,
+    /// What becomes of other people's settings as the topology is created or adopted.
+    pub notices: Vec<String>,
     /// If the steps are a repair, why messages may have been lost before it.
     pub losses: Vec<String>,
     /// The topology's queues, the draining ones too.
@@ -86,6 +88,9 @@ pub(super) fn plan_with(
         }
     }
     if !obstacles.is_empty() {
+        // All are named at once, so that one round of changes can clear them.
+        obstacles.append(&mut hazards);
+        obstacles.extend(sources::plan(topology, &desired.feeds, &mut Planner::new(snapshot)));
         if is_ours {
             protect(topology, &desired, &mut planner);
         }
@@ -134,6 +139,7 @@ pub(super) fn plan_with(
         obstacles,
         is_refused: false,
         is_sound,
+        notices: if is_ours { Vec::new() } else { displacement::notices(desired.work_queue(), topology, snapshot) },
         warnings: [warnings::find(&desired, snapshot), upgrade::warnings(names, &desired, snapshot)].concat(),
         losses,
         queues: desired.queues,

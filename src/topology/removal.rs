@@ -92,9 +92,10 @@ impl Removal {
         let plan = plan(topology, &claim.owner, standing, reading.snapshot);
         match &self.stage {
             _ if *standing == Standing::Ours && !plan.steps.is_empty() => Next::Apply(plan.steps),
-            Stage::Keeping(why) => {
-                Next::Done(Removed::Kept { why: why.clone(), problem: Obstacle::worst(&plan.obstacles) })
-            }
+            Stage::Keeping(why) => Next::Done(Removed::Kept {
+                why: why.clone(),
+                problem: Obstacle::together(&plan.obstacles, &claim.owner),
+            }),
             stage => Next::Done(Removed::NotYet(stage.clone())),
         }
     }

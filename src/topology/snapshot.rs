@@ -1,6 +1,9 @@
 //! What one vhost holds, indexed so that planning a topology costs the same however many there are.
 
-use std::collections::{BTreeMap, HashMap};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::OnceLock,
+};
 
 use serde::Deserialize;
 
@@ -46,6 +49,8 @@ pub struct Snapshot {
     pub unlisted_bindings: Option<Problem>,
     claims: Vec<Claim>,
     rivals: Matcher,
+    /// Other people's policies below ours, which matter only while a topology is created.
+    lower_policies: OnceLock<Matcher>,
     operator_policies: Matcher,
 }
 
@@ -81,6 +86,7 @@ impl Snapshot {
             policies: policies.into_iter().map(|policy| (policy.name.clone(), policy)).collect(),
             bindings,
             by_destination,
+            lower_policies: OnceLock::new(),
             unlisted_bindings: None,
         }
     }
@@ -147,6 +153,12 @@ impl Snapshot {
     /// Policies that match the queue at our priority or above, highest first.
     pub(super) fn rivals_for<'a>(&'a self, queue: &str, type_: QueueType) -> impl Iterator<Item = &'a Policy> {
         self.rivals.matching(queue, type_)
+    }
+
+    /// The policy that a new queue would be under, were it not for ours.
+    pub(super) fn lower_policy_for(&self, queue: &str, type_: QueueType) -> Option<&Policy> {
+        let lower = self.policies.values().filter(|it| !it.rivals_ours() && !it.name.starts_with("retrytopology"));
+        self.lower_policies.get_or_init(|| Matcher::ranked(lower.cloned())).matching(queue, type_).next()
     }
 
     /// Policies at our priority or above whose patterns are beyond us, highest first.

@@ -164,7 +164,7 @@ fn mismatch(topology: &Topology, feed: &Feed, existing: Option<&ExchangeState>) 
 fn unkeepable(topology: &Topology, source: &str, unroutable: &Unroutable, snapshot: &Snapshot) -> Option<Obstacle> {
     let is_managed =
         snapshot.exchange(&unroutable.exchange.name).is_some() && snapshot.has_binding(&unroutable.binding);
-    adoption::of_queue(&unroutable.queue, topology, snapshot, is_managed).or_else(|| {
+    adoption::of_queue(&unroutable.queue, topology, snapshot, is_managed).into_iter().next().or_else(|| {
         Some(Obstacle::Source { exchange: source.into(), fault: alternate_fault(source, unroutable, snapshot)? })
     })
 }

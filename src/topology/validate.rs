@@ -26,6 +26,8 @@ pub struct Topology {
     pub arguments: Table,
     /// The keys of the work queue's policy that come from the spec.
     pub settings: Table,
+    /// Whether the delivery limit among them is the spec's own, and not the default.
+    pub sets_delivery_limit: bool,
     pub dropped_keys: Vec<String>,
     pub delays: Vec<Millis>,
     pub trigger: Trigger,
@@ -110,6 +112,7 @@ pub fn validate(resource: &str, spec: &RetryTopologySpec) -> Checked<Topology> {
         queue_type: spec.queue.type_,
         arguments: arguments(&spec.queue)?,
         settings: settings(&spec.queue)?,
+        sets_delivery_limit: spec.queue.delivery_limit.is_some(),
         dropped_keys: spec.queue.drop_policy_keys.clone(),
         delays: delays(retry)?,
         trigger: retry.trigger,

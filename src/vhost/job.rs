@@ -127,6 +127,7 @@ impl Job {
         if work.claims && self.reservation.is_none() {
             self.reservation = Some(site.reserve(claim, reading.began.into())?);
         }
+        self.journal.notices.extend(work.notices);
         self.journal.losses.extend(work.losses);
         (self.steps, self.purpose, self.read_at) = (work.steps, work.purpose, reading.ended.into());
         self.urgency = match occasion {

@@ -9,6 +9,8 @@ pub struct Journal {
     pub changes: Vec<Change>,
     /// How many stuck messages were sent on, by queue.
     pub released: BTreeMap<String, u64>,
+    /// What became of other people's settings.
+    pub notices: BTreeSet<String>,
     /// If the changes were a repair, why messages may have been lost before it.
     pub losses: BTreeSet<String>,
 }

@@ -87,7 +87,7 @@ impl<'a> Inspector<'a> {
 
         let standing = self.cluster.standing(&claim, &spec.vhost, &snapshot).await;
         let plan = topology::plan(&topology, &claim.owner, &standing, &snapshot);
-        plan.obstacles.iter().for_each(|obstacle| detail.add_problem(obstacle.problem().message));
+        plan.obstacles.iter().for_each(|obstacle| detail.add_problem(obstacle.problem(&claim.owner).message));
         if let Some(step) = plan.steps.iter().next() {
             let steps = counted(plan.steps.iter().count() as u64, "step");
             detail.add_problem(format!("The broker differs from the spec by {steps}. The first is to {step}."));

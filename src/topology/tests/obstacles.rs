@@ -7,7 +7,9 @@ use crate::{api::Reason, topology::*};
 
 fn refusal(model: &Model, topology: &Topology) -> Option<Reason> {
     let plan = model.plan(topology);
-    Obstacle::worst(&plan.obstacles).filter(|_| plan.is_refused && plan.steps.is_empty()).map(|problem| problem.reason)
+    Obstacle::together(&plan.obstacles, &owner("orders"))
+        .filter(|_| plan.is_refused && plan.steps.is_empty())
+        .map(|problem| problem.reason)
 }
 
 #[test]
@@ -87,7 +89,7 @@ fn each_weakening_key_is_named_with_its_harm() {
     for (queue, pattern, definition, harm) in cases {
         let (mut model, spec) = built(json!({"queue": queue}));
         model.listing.operator_policies.push(policy(pattern, 0, definition.clone()));
-        let problems = Vec::from_iter(model.plan(&spec).obstacles.iter().map(Obstacle::problem));
+        let problems = Vec::from_iter(model.plan(&spec).obstacles.iter().map(|it| it.problem(&owner("orders"))));
         match harm {
             Some(harm) => assert!(problems[0].message.contains(harm), "{definition}: {problems:?}"),
             None => assert_eq!(problems, [], "{definition}"),
@@ -116,7 +118,10 @@ fn a_topology_in_use_that_is_outranked_says_so_and_writes_nothing() {
 fn an_old_binding_stays_until_its_replacement_can_be_made() {
     let (model, _) = built(json!({"bindings": [{"exchange": "old", "type": "fanout"}]}));
     let plan = model.plan(&topology(json!({"bindings": [{"exchange": "new"}]})));
-    assert_eq!((plan.obstacles[0].problem().reason, plan.steps.is_empty()), (Reason::ExchangeNotFound, true));
+    assert_eq!(
+        (plan.obstacles[0].problem(&owner("orders")).reason, plan.steps.is_empty()),
+        (Reason::ExchangeNotFound, true)
+    );
 }
 
 #[test]
