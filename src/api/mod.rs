@@ -7,6 +7,7 @@ mod json;
 mod lenient;
 #[cfg(test)]
 pub(crate) mod odd;
+mod queue_type;
 mod reason;
 pub mod rules;
 mod spec;
@@ -18,12 +19,8 @@ pub use crd::crd_yaml;
 pub use duration::{DurationText, Millis};
 pub use json::{parsed_size, pruned};
 pub use lenient::{only_keys, or_default};
+pub use queue_type::QueueType;
 pub use reason::{Problem, Reason, Severity, one_line};
 pub use spec::*;
 pub use status::{READY, RetryTopologyStatus, Unfinished};
-pub use stored::Stored;
-
-/// Any new value of this annotation asks for a pass now.
-pub const RECONCILE_AT: &str = "retrytopology.dev/reconcile-at";
-/// Holds a resource until its `deletionPolicy` has been carried out.
-pub const FINALIZER: &str = "retrytopology.dev/teardown";
+pub use stored::{FINALIZER, RECONCILE_AT, Stored};

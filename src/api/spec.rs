@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use strum::{Display, IntoStaticStr};
 
-use super::{DurationText, RetryTopologyStatus, rules};
+use super::{DurationText, QueueType, RetryTopologyStatus, rules};
 
 /// A RabbitMQ queue whose failed messages are retried after each delay, and then parked.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -154,15 +154,6 @@ pub struct QueueSpec {
     #[serde(default)]
     #[schemars(schema_with = "rules::arguments")]
     pub arguments: BTreeMap<String, Value>,
-}
-
-#[derive(Clone, Copy, Debug, Default, Display, IntoStaticStr, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "lowercase")]
-#[strum(serialize_all = "lowercase")]
-pub enum QueueType {
-    #[default]
-    Quorum,
-    Classic,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -8,10 +8,14 @@ use serde::{Deserialize, Deserializer};
 use serde_json::{json, value::RawValue};
 
 use super::{
-    Allowance, ConnectionSpec, DeletionPolicy, FINALIZER, ParkingSpec, QueueSpec, QueueType, RECONCILE_AT, Refusal,
-    RetryTopology, RetryTopologySpec, RetryTopologyStatus, Share, one_line, only_keys, parsed_size, pruned, rules,
-    spec::root_vhost,
+    Allowance, ConnectionSpec, DeletionPolicy, ParkingSpec, QueueSpec, QueueType, Refusal, RetryTopology,
+    RetryTopologySpec, RetryTopologyStatus, Share, one_line, only_keys, parsed_size, pruned, rules, spec::root_vhost,
 };
+
+/// Any new value of this annotation asks for a pass now.
+pub const RECONCILE_AT: &str = "retrytopology.dev/reconcile-at";
+/// Holds a resource until its `deletionPolicy` has been carried out.
+pub const FINALIZER: &str = "retrytopology.dev/teardown";
 
 /// A `RetryTopology` that always parses, and into a bounded size, so that a bad one can neither stop the watch for
 /// the others nor go without a status.

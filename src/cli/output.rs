@@ -188,7 +188,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seed::config(256))]
 
         #[test]
         fn any_text_is_printed_harmlessly_and_reads_back_whole(

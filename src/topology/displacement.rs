@@ -6,9 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     ManagedQueue, Origin, Role, Setting, Settings, Snapshot, Topology,
-    hazards::planned_settings,
     objects::{ALTERNATE_EXCHANGE, DELIVERY_LIMIT, OVERFLOW},
-    quoted,
 };
 use crate::api::{Millis, QueueType, rules};
 
@@ -44,7 +42,7 @@ impl Displaced {
         let stays_limited = snapshot
             .settings(&managed.queue.name)
             .length_limits()
-            .any(|limit| !is_dropped(&limit.key) || planned_settings(managed, snapshot).get(&limit.key).is_some());
+            .any(|limit| !is_dropped(&limit.key) || snapshot.planned_settings(managed).get(&limit.key).is_some());
         let is_chosen = |change: &Change| match change.old.key.as_str() {
             key if is_dropped(key) => true,
             // A full queue that kept the newest would refuse them.
@@ -116,7 +114,7 @@ fn changes(managed: &ManagedQueue, topology: &Topology, snapshot: &Snapshot) -> 
     // Arguments do not outlast a queue that is rebuilt.
     let new = Settings {
         arguments: old.arguments.filter(|_| old.type_ == managed.type_),
-        ..planned_settings(managed, snapshot)
+        ..snapshot.planned_settings(managed)
     };
     let change = |key| Some(Change { old: old.get(key)?, new: new.get(key).map(|setting| setting.value) });
     let all = keys.into_iter().filter(|key| *key != ALTERNATE_EXCHANGE).filter_map(change);
@@ -145,7 +143,7 @@ pub(super) fn notices(work: &ManagedQueue, topology: &Topology, snapshot: &Snaps
             "Policy {:?} matches queue {name:?}, but ours applies in its place, so its keys {} do not. Set those that \
              you want in spec.queue.",
             policy.name,
-            quoted(keys)
+            Vec::from_iter(keys.iter().map(|key| format!("{key:?}"))).join(", ")
         )
     }))
 }

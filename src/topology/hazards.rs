@@ -19,7 +19,7 @@ pub(super) fn of_queue(managed: &ManagedQueue, topology: &Topology, snapshot: &S
         role: managed.role,
         policy: policy.clone(),
     });
-    let overridden = overrides(managed, topology, planned_settings(managed, snapshot))
+    let overridden = overrides(managed, topology, snapshot.planned_settings(managed))
         .filter(|(setting, _)| !is_structural_argument(setting))
         .map(|(setting, harm)| Obstacle::Overridden { queue: queue(), role: managed.role, setting, harm });
     outranked.into_iter().chain(overridden).chain(undecided(managed, topology, snapshot)).collect()
@@ -32,7 +32,7 @@ fn undecided(managed: &ManagedQueue, topology: &Topology, snapshot: &Snapshot) -
     let is_under_ours = snapshot.policy_of(name).is_some_and(|policy| policy.name == managed.policy.name);
     let may_win = |rival: &&Policy| !is_under_ours || rival.rank() == managed.policy.rank();
     let is_harmful = |policy: &&Policy| {
-        let settings = Settings { operator_policy: Some(policy), ..planned_settings(managed, snapshot) };
+        let settings = Settings { operator_policy: Some(policy), ..snapshot.planned_settings(managed) };
         overrides(managed, topology, settings).any(|(setting, _)| setting.origin != Origin::Argument)
     };
     let (policy, is_operator_policy) = match snapshot.possible_rivals_for(name, managed.type_).find(may_win) {
@@ -48,23 +48,11 @@ pub(super) fn harmful_arguments<'a>(
     topology: &'a Topology,
     snapshot: &'a Snapshot,
 ) -> impl Iterator<Item = (Setting, &'static str)> {
-    overrides(managed, topology, planned_settings(managed, snapshot)).filter(|(it, _)| is_structural_argument(it))
+    overrides(managed, topology, snapshot.planned_settings(managed)).filter(|(it, _)| is_structural_argument(it))
 }
 
 fn is_structural_argument(setting: &Setting) -> bool {
     setting.origin == Origin::Argument && STRUCTURAL.contains(&setting.key.as_str())
-}
-
-/// What would be in force on the queue under our policy.
-pub(super) fn planned_settings<'a>(managed: &'a ManagedQueue, snapshot: &'a Snapshot) -> Settings<'a> {
-    let name = &managed.queue.name;
-    Settings {
-        version: snapshot.version,
-        type_: managed.type_,
-        arguments: Some(snapshot.queue(name).map_or(&managed.queue.arguments, |queue| &queue.arguments)),
-        policy: Some(&managed.policy),
-        operator_policy: snapshot.operator_policy_for(name, managed.type_),
-    }
 }
 
 /// The settings that beat our policy and do harm.

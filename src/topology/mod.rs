@@ -19,6 +19,7 @@ mod version;
 // From a spec to its objects.
 mod delays;
 mod fallback;
+mod field_error;
 mod preview;
 mod render;
 mod validate;
@@ -75,6 +76,7 @@ pub use counts::{Counts, Depth};
 pub use decide::{Decision, Findings, Goal, History, PROOF_LIFE, Verdict, Work};
 pub use delays::schedule;
 use detour::{Detour, Exit};
+pub use field_error::FieldError;
 pub use guard::{Guard, Unguardable};
 pub use names::Names;
 pub use objects::{Binding, Destination, Exchange, LAST_EXCHANGE, LAST_REASON, Policy, Queue, RETRY_COUNT, Table};
@@ -94,9 +96,5 @@ pub use snapshot::{BindingState, ExchangeState, Listing, Snapshot};
 pub use step::{Peeked, Phase, Step, Steps};
 pub use succession::Terms;
 use teardown::Teardown;
-pub use validate::{FieldError, Filter, Source, Topology, check_unchanged, object_name, validate};
+pub use validate::{Filter, Source, Topology, check_unchanged, object_name, validate};
 pub use version::Version;
-
-fn quoted<T: std::fmt::Debug>(items: impl IntoIterator<Item = T>) -> String {
-    items.into_iter().map(|item| format!("{item:?}")).collect::<Vec<_>>().join(", ")
-}

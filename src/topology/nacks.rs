@@ -1,6 +1,6 @@
 //! RabbitMQ 4.3 does not count a nack that requeues, so it would loop at full speed. By default we slow it down.
 
-use super::{ManagedQueue, Names, Policy, Settings, Snapshot, Version, hazards::planned_settings};
+use super::{ManagedQueue, Names, Policy, Settings, Snapshot, Version};
 use crate::api::QueueType;
 
 const KEYS: [&str; 3] = ["delayed-retry-type", "delayed-retry-min", "delayed-retry-max"];
@@ -22,7 +22,7 @@ pub(super) fn has_own_delay(settings: &Settings) -> bool {
 
 /// Gives the work queue our default, if this broker should have it.
 pub(super) fn slow_down(work: &mut ManagedQueue, names: &Names, snapshot: &Snapshot) {
-    let planned = planned_settings(work, snapshot);
+    let planned = snapshot.planned_settings(work);
     let displaced = Settings { policy: snapshot.foreign_policy(&names.queue, names), ..planned };
     if !may_slow(&planned) || !may_slow(&displaced) {
         return;

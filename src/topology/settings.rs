@@ -6,7 +6,7 @@ use std::fmt;
 use serde_json::Value;
 
 use super::{
-    Policy, Snapshot, Table, Version,
+    ManagedQueue, Policy, Snapshot, Table, Version,
     objects::{DEAD_LETTER_EXCHANGE, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, OVERFLOW},
 };
 use crate::api::QueueType;
@@ -66,6 +66,18 @@ impl Snapshot {
             arguments: state.map(|state| &state.arguments),
             policy: self.policy_of(queue),
             operator_policy: state.and_then(|_| self.operator_policy_for(queue, type_)),
+        }
+    }
+
+    /// What would be in force on the queue under our policy.
+    pub(super) fn planned_settings<'a>(&'a self, managed: &'a ManagedQueue) -> Settings<'a> {
+        let name = &managed.queue.name;
+        Settings {
+            version: self.version,
+            type_: managed.type_,
+            arguments: Some(self.queue(name).map_or(&managed.queue.arguments, |queue| &queue.arguments)),
+            policy: Some(&managed.policy),
+            operator_policy: self.operator_policy_for(name, managed.type_),
         }
     }
 }

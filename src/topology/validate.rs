@@ -1,12 +1,13 @@
 //! From a spec to a `Topology`, which later stages can trust.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::collections::BTreeMap;
 
 use serde_json::Value;
 
 use super::{
-    Names, Table,
+    FieldError, Names, Table,
     delays::{delays, duration},
+    field_error::Checked,
     objects::MESSAGE_TTL,
 };
 use crate::api::{
@@ -59,31 +60,6 @@ impl Filter {
             Self::Keys(_) => matches!(type_, ExchangeType::Direct | ExchangeType::Topic),
             Self::Headers(..) => type_ == ExchangeType::Headers,
         }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{field}: {message}")]
-pub struct FieldError {
-    /// A path such as `spec.retry.delays[0]`.
-    pub field: String,
-    pub message: String,
-}
-
-type Checked<T = ()> = Result<T, FieldError>;
-
-impl FieldError {
-    pub fn new(field: &str, message: impl Into<String>) -> Self {
-        Self { field: field.into(), message: message.into() }
-    }
-
-    pub fn unless(holds: bool, field: &str, message: impl Into<String>) -> Checked {
-        if holds { Ok(()) } else { Err(Self::new(field, message)) }
-    }
-
-    pub(super) fn unless_within(field: &str, value: i64, range: RangeInclusive<i64>) -> Checked {
-        Self::unless(value >= *range.start(), field, format!("must be at least {}", range.start()))?;
-        Self::unless(value <= *range.end(), field, format!("must be at most {}", range.end()))
     }
 }
 

@@ -1,6 +1,6 @@
 //! What users should know about a topology that is Ready all the same.
 
-use super::{Desired, ManagedQueue, Role, Snapshot, Version, hazards::planned_settings, nacks};
+use super::{Desired, ManagedQueue, Role, Snapshot, Version, nacks};
 use crate::api::QueueType;
 
 pub(super) fn find(desired: &Desired, snapshot: &Snapshot) -> Vec<String> {
@@ -8,7 +8,7 @@ pub(super) fn find(desired: &Desired, snapshot: &Snapshot) -> Vec<String> {
 }
 
 fn of_queue(managed: &ManagedQueue, snapshot: &Snapshot) -> Vec<String> {
-    let (name, settings) = (&managed.queue.name, planned_settings(managed, snapshot));
+    let (name, settings) = (&managed.queue.name, snapshot.planned_settings(managed));
     let mut warnings = Vec::new();
     if managed.role != Role::Work {
         warnings.extend(settings.length_limits().map(|limit| {

@@ -4,7 +4,7 @@ use anyhow::Result;
 use console::Style;
 use serde::Serialize;
 
-use super::Row;
+use super::row::Row;
 use crate::{
     api::Stored,
     cli::{

@@ -1,19 +1,17 @@
 mod detail;
+mod row;
 
 use std::time::Duration;
 
 use anyhow::Result;
 use console::Term;
-use jiff::Timestamp;
-use kube::ResourceExt;
 use serde::Serialize;
 
-use self::detail::Inspector;
+use self::{detail::Inspector, row::Row};
 use super::{
     access::{Cluster, ClusterFlags},
     output::{OutputFlag, age, heading, note, or_dash, say, table},
 };
-use crate::api::Stored;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -29,46 +27,6 @@ pub struct Status {
     watch: bool,
     #[command(flatten)]
     output: OutputFlag,
-}
-
-/// What the operator last reported.
-#[derive(PartialEq, Serialize)]
-struct Row {
-    namespace: String,
-    name: String,
-    queue: Option<String>,
-    schedule: Option<String>,
-    parked: Option<u64>,
-    ready: String,
-    reason: String,
-    message: String,
-    created: Option<Timestamp>,
-}
-
-impl Row {
-    fn of(resource: &Stored) -> Self {
-        let status = &resource.status;
-        let (ready, reason, message) =
-            match status.ready().filter(|_| status.observed_generation == resource.generation()) {
-                Some(ready) => (ready.status.as_str(), ready.reason.as_str(), ready.message.as_str()),
-                None => (
-                    "Unknown",
-                    "NotObserved",
-                    "The operator has not seen this spec yet. If this lasts, check that it is running.",
-                ),
-            };
-        Self {
-            namespace: resource.namespace().into(),
-            name: resource.name_any(),
-            queue: status.queue.clone(),
-            schedule: status.schedule.clone(),
-            parked: status.parked,
-            ready: ready.into(),
-            reason: reason.into(),
-            message: message.into(),
-            created: resource.metadata.creation_timestamp.as_ref().map(|time| time.0),
-        }
-    }
 }
 
 impl Status {

@@ -131,7 +131,7 @@ mod tests {
     use super::{super::table::Field, *};
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: prop::test_runner::RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+        #![proptest_config(crate::seed::config(256))]
 
         #[test]
         fn a_header_comes_and_goes_and_leaves_every_other_byte(
