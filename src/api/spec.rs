@@ -61,6 +61,23 @@ pub struct RetryTopologySpec {
     pub refusal: Option<Refusal>,
 }
 
+impl RetryTopologySpec {
+    /// With every other field at its default.
+    pub fn new(connection: ConnectionSpec, vhost: String) -> Self {
+        Self {
+            connection,
+            vhost,
+            queue: QueueSpec::default(),
+            bindings: Vec::new(),
+            retry: RetrySpec::default(),
+            parking: ParkingSpec::default(),
+            deletion_policy: DeletionPolicy::default(),
+            suspend: false,
+            refusal: None,
+        }
+    }
+}
+
 /// A limit on size that a stored resource is past. `validate` reports it, so nothing is built from such a spec.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Refusal {

@@ -6,6 +6,7 @@ mod completion;
 mod diagram;
 mod files;
 mod flush;
+mod import;
 mod interrupt;
 mod r#move;
 mod output;
@@ -57,6 +58,8 @@ enum Command {
     Purge(purge::Purge),
     /// Retry the waiting messages now
     Flush(flush::Flush),
+    /// Print resources that match the queues on a broker, or in a definitions file; changes nothing
+    Import(import::Import),
     /// Drain another queue into a topology
     Move(r#move::Move),
     /// Print the broker objects that manifests stand for; needs no cluster
@@ -101,6 +104,7 @@ async fn run(Arguments { command, cluster }: Arguments) -> anyhow::Result<ExitCo
         Command::Replay(replay) => replay.run(&cluster).await,
         Command::Purge(purge) => purge.run(&cluster).await,
         Command::Flush(flush) => flush.run(&cluster).await,
+        Command::Import(import) => import.run(&cluster).await,
         Command::Move(r#move) => r#move.run(&cluster).await,
         Command::Render(render) => render.run(),
         Command::Plan(plan) => return plan.run(&cluster).await,

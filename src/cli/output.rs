@@ -101,9 +101,10 @@ impl List {
     }
 }
 
-/// Control characters, and those that break lines or reorder the text around them.
+/// Control characters, those that break lines or reorder the text around them, and those that YAML forbids.
 fn is_unsafe(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
 fn escape(text: &str, must: impl Fn(char) -> bool) -> String {

@@ -68,6 +68,9 @@ mod succession;
 mod unblock;
 mod unjam;
 
+// From a snapshot back to specs.
+pub mod import;
+
 #[cfg(test)]
 pub(crate) mod tests;
 

@@ -17,7 +17,7 @@ pub(super) fn from_ladder(names: &Names, desired: &Desired, snapshot: &Snapshot)
             // An alternate exchange gets only what matches no binding at all.
             if exchange.alternate().is_some() {
                 obstacles.push(Obstacle::Diversion { binding: binding.clone(), park: names.park() });
-            } else if !repeats_ours && Search::new(names, snapshot).leads_back(binding, &Keys::any()) {
+            } else if !repeats_ours && leads_back(binding, &Keys::any(), names, snapshot) {
                 obstacles.push(Obstacle::SecondRoute(binding.clone()));
             }
         }
@@ -42,54 +42,71 @@ pub(super) fn beside<'a>(
         !other.same_ends(retries)
             && keys.overlap(&Keys::taken_by(other, type_))
             && (type_ != "headers" || other.may_match_same_headers(retries))
-            && Search::new(names, snapshot).leads_back(other, &keys)
+            && leads_back(other, &keys, names, snapshot)
     })?;
     Some(Obstacle::SecondRoute(second.clone()))
 }
 
-/// Follows bindings and dead-letter exchanges, as a message would.
-struct Search<'a> {
-    names: &'a Names,
-    snapshot: &'a Snapshot,
+/// Whether a message with one of these keys that takes the binding can reach one of the topology's queues. Any queue
+/// with a dead-letter exchange counts as a wait queue, as a message can bring its own TTL.
+fn leads_back(binding: &Binding, keys: &Keys, names: &Names, snapshot: &Snapshot) -> bool {
+    let search = Search { snapshot, home: Some(&names.queue) };
+    let first = search.queues(binding.destination_type, &binding.destination, keys);
+    let mut to_visit: Vec<_> = first.into_iter().map(|queue| (queue, keys.clone())).collect();
+    let mut visited = HashSet::new();
+    while let Some((queue, keys)) = to_visit.pop() {
+        if names.has_queue(&queue) {
+            return true;
+        }
+        if visited.insert((queue.clone(), keys.clone())) {
+            to_visit.extend(search.after_queue(&queue, &keys));
+        }
+    }
+    false
 }
 
-impl<'a> Search<'a> {
-    fn new(names: &'a Names, snapshot: &'a Snapshot) -> Self {
-        Self { names, snapshot }
-    }
+/// Follows bindings and dead-letter exchanges, as a message would.
+pub(super) struct Search<'a> {
+    pub snapshot: &'a Snapshot,
+    /// The default exchange takes the key for a queue's name. Where many keys are possible, this queue is tried.
+    pub home: Option<&'a str>,
+}
 
-    /// Whether a message with one of these keys that takes the binding can reach one of the topology's queues.
-    fn leads_back(&self, binding: &Binding, keys: &Keys) -> bool {
-        let mut to_visit = vec![(binding.destination_type, binding.destination.clone(), keys.clone())];
-        let mut visited = HashSet::new();
+impl Search<'_> {
+    /// The queues that a message with one of these keys can reach from there, before it dies in any.
+    fn queues(&self, kind: Destination, name: &str, keys: &Keys) -> Vec<String> {
+        let (mut to_visit, mut visited, mut queues) = (vec![(kind, name)], HashSet::new(), Vec::new());
         while let Some(place) = to_visit.pop() {
-            if !visited.insert(place.clone()) {
-                continue;
-            }
             match place {
-                (Destination::Queue, queue, _) if self.names.has_queue(&queue) => return true,
-                (Destination::Queue, queue, keys) => to_visit.extend(self.after_queue(&queue, keys)),
-                // The default exchange takes the key for a queue's name.
-                (Destination::Exchange, exchange, keys) if exchange.is_empty() => {
-                    let queue =
-                        keys.literal().or_else(|| keys.matches(&self.names.queue).then(|| self.names.queue.clone()));
-                    to_visit.extend(queue.map(|queue| (Destination::Queue, queue, keys)));
+                _ if !visited.insert(place) => {}
+                (Destination::Queue, queue) => queues.push(queue.into()),
+                (Destination::Exchange, "") => {
+                    let home = || self.home.filter(|home| keys.matches(home)).map(String::from);
+                    queues.extend(keys.literal().or_else(home));
                 }
-                (Destination::Exchange, exchange, keys) => {
-                    let type_ = self.snapshot.exchange(&exchange).map_or("", |state| &state.exchange.type_);
-                    let bindings = self.snapshot.bindings_from(&exchange).map(|state| &state.binding);
-                    let taken = bindings.filter(|next| keys.overlap(&Keys::taken_by(next, type_)));
-                    to_visit.extend(taken.map(|next| (next.destination_type, next.destination.clone(), keys.clone())));
+                (Destination::Exchange, exchange) => {
+                    let taken = self.bindings_taking(exchange, keys);
+                    let alternate = self.snapshot.exchange(exchange).and_then(|state| state.exchange.alternate());
+                    to_visit.extend(alternate.filter(|_| taken.is_empty()).map(|name| (Destination::Exchange, name)));
+                    to_visit.extend(taken.iter().map(|next| (next.destination_type, next.destination.as_str())));
                 }
             }
         }
-        false
+        queues
     }
 
-    /// Any queue with a dead-letter exchange counts as a wait queue, as a message can bring its own TTL.
-    fn after_queue(&self, queue: &str, keys: Keys) -> Option<(Destination, String, Keys)> {
+    fn bindings_taking(&self, exchange: &str, keys: &Keys) -> Vec<&Binding> {
+        let type_ = self.snapshot.routing_type(exchange);
+        let starts = if matches!(type_, "direct" | "topic") { keys.starts_of_overlaps() } else { vec![String::new()] };
+        let near = starts.iter().flat_map(|start| self.snapshot.bindings_by_key(exchange, start));
+        near.map(|state| &state.binding).filter(|next| keys.overlap(&Keys::taken_by(next, type_))).collect()
+    }
+
+    /// The queues that a message with one of these keys can reach when it dies in this one, each with its keys there.
+    pub fn after_queue(&self, queue: &str, keys: &Keys) -> Vec<(String, Keys)> {
         let settings = self.snapshot.settings(queue);
-        let keys = settings.text("dead-letter-routing-key").map_or(keys, |key| Keys::exactly(&key));
-        Some((Destination::Exchange, settings.text(DEAD_LETTER_EXCHANGE)?, keys))
+        let Some(exchange) = settings.text(DEAD_LETTER_EXCHANGE) else { return Vec::new() };
+        let keys = settings.text("dead-letter-routing-key").map_or_else(|| keys.clone(), |key| Keys::exactly(&key));
+        self.queues(Destination::Exchange, &exchange, &keys).into_iter().map(|queue| (queue, keys.clone())).collect()
     }
 }

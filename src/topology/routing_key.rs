@@ -48,6 +48,19 @@ impl Keys {
         Some(words.collect::<Option<Vec<_>>>()?.join("."))
     }
 
+    /// A key or a pattern that overlaps this set starts with one of these texts, so the others need not be tried.
+    pub(super) fn starts_of_overlaps(&self) -> Vec<String> {
+        let (mut starts, mut fixed) = (Vec::new(), String::new());
+        for word in &self.0 {
+            let Word::Literal(text) = word else { break };
+            starts.extend([format!("{fixed}*"), format!("{fixed}#")]);
+            fixed.extend([text, "."]);
+        }
+        fixed.pop();
+        starts.push(fixed);
+        starts
+    }
+
     pub fn matches(&self, key: &str) -> bool {
         self.overlap(&Self::exactly(key))
     }
@@ -91,6 +104,16 @@ mod tests {
         let others = [("a.*", "a"), ("a.*", "a.b.c"), ("*", ""), ("a*", "ab"), ("a.b", "aXb"), ("", "a"), ("a", "#")];
         for (pattern, key) in others {
             assert!(!Keys::pattern(pattern).matches(key), "{pattern} {key}");
+        }
+    }
+
+    proptest::proptest! {
+        #![proptest_config(crate::seed::config(2_000))]
+
+        #[test]
+        fn no_overlap_is_missed_by_its_start(a in r"([ab*#]?\.){0,3}[ab*#]?", b in r"([ab*#]?\.){0,3}[ab*#]?") {
+            let is_near = Keys::pattern(&a).starts_of_overlaps().iter().any(|start| b.starts_with(start));
+            assert!(is_near || !Keys::pattern(&a).overlap(&Keys::pattern(&b)));
         }
     }
 

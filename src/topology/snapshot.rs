@@ -26,6 +26,12 @@ pub struct BindingState {
     pub properties_key: String,
 }
 
+impl BindingState {
+    fn source_and_key(&self) -> (&str, &str) {
+        (&self.binding.source, &self.binding.routing_key)
+    }
+}
+
 /// The broker's lists, as they were read.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Listing {
@@ -43,7 +49,7 @@ pub struct Snapshot {
     exchanges: BTreeMap<String, ExchangeState>,
     policies: HashMap<String, Policy>,
     bindings: Vec<BindingState>,
-    /// Indexes into `bindings`, which is itself sorted by source.
+    /// Indexes into `bindings`, which is itself sorted by source and routing key.
     by_destination: Vec<usize>,
     /// Why the bindings are unknown, if they are. No binding can then be taken to be absent.
     pub unlisted_bindings: Option<Problem>,
@@ -70,7 +76,7 @@ impl Snapshot {
             let name = implicit.binding.destination;
             queues.entry(name.clone()).or_insert(QueueState { name, ..QueueState::default() });
         }
-        bindings.sort_by(|a, b| a.binding.source.cmp(&b.binding.source));
+        bindings.sort_by(|a, b| a.source_and_key().cmp(&b.source_and_key()));
         let mut by_destination: Vec<usize> = (0..bindings.len()).collect();
         by_destination.sort_by_key(|&i| &bindings[i].binding.destination);
 
@@ -93,6 +99,11 @@ impl Snapshot {
 
     pub fn queue(&self, name: &str) -> Option<&QueueState> {
         self.queues.get(name)
+    }
+
+    /// In no order.
+    pub(super) fn all_queues(&self) -> impl Iterator<Item = &QueueState> {
+        self.queues.values()
     }
 
     pub fn exchange(&self, name: &str) -> Option<&ExchangeState> {
@@ -134,8 +145,21 @@ impl Snapshot {
     }
 
     pub(super) fn bindings_from<'a>(&'a self, source: &str) -> impl Iterator<Item = &'a BindingState> {
-        let start = self.bindings.partition_point(|state| state.binding.source.as_str() < source);
-        self.bindings[start..].iter().take_while(move |state| state.binding.source == source)
+        self.bindings_by_key(source, "").iter()
+    }
+
+    /// The bindings from this exchange whose routing key starts with `prefix`.
+    pub(super) fn bindings_by_key(&self, source: &str, prefix: &str) -> &[BindingState] {
+        let rest = &self.bindings[self.bindings.partition_point(|state| state.source_and_key() < (source, prefix))..];
+        let is_within = |binding: &Binding| binding.source == source && binding.routing_key.starts_with(prefix);
+        &rest[..rest.partition_point(|state| is_within(&state.binding))]
+    }
+
+    /// The type by whose rules the exchange routes. Empty if there is no such exchange.
+    pub(super) fn routing_type(&self, exchange: &str) -> &str {
+        let Some(ExchangeState { exchange, .. }) = self.exchange(exchange) else { return "" };
+        let delayed = exchange.arguments.text("x-delayed-type").filter(|_| exchange.type_ == "x-delayed-message");
+        delayed.unwrap_or(&exchange.type_)
     }
 
     pub(super) fn bindings_to<'a>(&'a self, kind: Destination, name: &str) -> impl Iterator<Item = &'a BindingState> {

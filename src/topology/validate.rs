@@ -15,7 +15,7 @@ use crate::api::{
     RetryTopologySpec, Trigger, parsed_size, rules,
 };
 
-const DEFAULT_DELIVERY_LIMIT: i64 = 20;
+pub(super) const DEFAULT_DELIVERY_LIMIT: i64 = 20;
 /// The broker takes 5,000 bytes for a whole binding.
 const MAX_HEADER_BYTES: usize = 4_000;
 

@@ -12,6 +12,8 @@ impl Version {
     pub const OLDEST: Self = Self(3, 13, 3);
     /// From here on a quorum queue has a delivery limit even if nobody sets one.
     pub const DEFAULT_DELIVERY_LIMIT: Self = Self(4, 0, 0);
+    /// From here on a classic queue has no mirrors, and the broker refuses their policy keys.
+    pub const NO_MIRRORS: Self = Self(4, 0, 0);
     /// From here on the live list of queues names the operator policy of each.
     pub const LISTS_OPERATOR_POLICY: Self = Self(4, 2, 5);
     /// From here on `basic.nack` and a consumer timeout do not count against the delivery limit, a classic queue has no
