@@ -2,7 +2,7 @@
 
 use crate::{
     api::RetryTopologySpec,
-    topology::{FieldError, Names, quoted, validate},
+    topology::{FieldError, Names, validate},
 };
 
 #[derive(Clone, Debug, PartialEq)]
@@ -36,10 +36,14 @@ impl Draft {
     }
 }
 
+pub(super) fn all_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+    names.into_iter().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ")
+}
+
 /// Names for a note, of which only the first few are spelled out.
 pub(super) fn some_of<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
-    let shown = quoted(names.by_ref().take(4));
+    let shown = all_of(names.by_ref().take(4));
     match names.count() {
         0 => shown,
         more => format!("{shown} and {more} more"),

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Draft, Vhost, draft::some_of};
+use super::{Draft, Vhost, draft::all_of};
 use crate::{
     api::{DurationText, Millis, QueueSpec, QueueType, rules},
     topology::{
@@ -10,7 +10,7 @@ use crate::{
         objects::{
             ALTERNATE_EXCHANGE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, MESSAGE_TTL, OVERFLOW,
         },
-        quoted, render,
+        render,
         validate::{DEFAULT_DELIVERY_LIMIT, validate},
     },
 };
@@ -150,7 +150,7 @@ fn policy_keys(draft: &mut Draft, now: &Settings) {
         }
     }
     if !ended.is_empty() {
-        draft.note(format!("These keys of policy {:?} will no longer apply: {}.", policy.name, some_of(ended)));
+        draft.note(format!("These keys of policy {:?} will no longer apply: {}.", policy.name, all_of(ended)));
     }
     if draft.spec.queue.extra_policy.contains_key("ha-mode") {
         draft.note("extraPolicy keeps it mirrored. Remove the ha- keys for RabbitMQ 4, which refuses them.");
@@ -170,7 +170,7 @@ fn arguments(draft: &mut Draft, state: &QueueState, is_rebuilt: bool) {
         }
         ended.push(argument);
     }
-    let ended = quoted(&ended);
+    let ended = all_of(ended);
     match (is_rebuilt, ended.is_empty()) {
         (true, true) => draft.note(format!("The application must declare it durable, with x-queue-type={type_}.")),
         (true, false) => {
