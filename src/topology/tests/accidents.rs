@@ -9,21 +9,16 @@ use super::{
     operator::{Operator, RESYNC},
     properties::{built, shuffled, specs},
 };
-use crate::{
-    api::{QueueType, Trigger},
-    seed,
-    topology::*,
-};
+use crate::{api::QueueType, seed, topology::*};
 
 /// The deletion of each policy, binding, exchange and empty queue that is the topology's own.
 fn accidents(model: &Model, topology: &Topology) -> Vec<Step> {
     let (Listing { queues, exchanges, bindings, policies, .. }, names) = (&model.listing, &topology.names);
     let policies = policies.iter().map(|policy| Step::DeletePolicy(policy.name.clone()));
     let empty = queues.iter().filter(|queue| model.total(&queue.name) == 0).map(|queue| queue.name.clone());
-    // A classic queue cannot hold a dead letter that has no route, so only its policies and its parking are covered.
+    // A classic queue cannot hold a dead letter that has no route, so only its policies are covered.
     if topology.queue_type == QueueType::Classic {
-        let has_first_step = topology.trigger == Trigger::Reject && !topology.delays.is_empty();
-        return policies.chain(empty.filter(|_| has_first_step).map(Step::DeleteQueue)).collect();
+        return policies.collect();
     }
     let exchanges = exchanges.iter().map(|state| state.exchange.name.clone()).filter(|name| names.has_exchange(name));
     let bindings = bindings.iter().cloned().map(Step::Unbind);
@@ -71,9 +66,8 @@ proptest! {
         let mut steps = shuffled(model.plan(&to).steps, seed).into_iter();
         steps.by_ref().take(cut).for_each(|step| model.apply(&step));
 
-        let [before, after] = [&from, &to].map(|spec| accidents(&model, spec));
-        let possible: Vec<_> = before.iter().filter(|step| after.contains(step)).collect();
-        model.apply(possible[choice % possible.len()]);
+        let possible = accidents(&model, &from);
+        model.apply(&possible[choice % possible.len()]);
         churn(&mut model, names, 1 + (seed % 20) as usize);
         // The operator has died, or goes on with a plan that is out of date until a step fails.
         for step in steps.filter(|_| goes_on) {

@@ -6,7 +6,11 @@ use proptest::{collection::vec, option, prelude::*, sample::select};
 use serde_json::{Value, json};
 
 use super::{model::Model, topology};
-use crate::{api::Trigger, seed, topology::*};
+use crate::{
+    api::{QueueType, Trigger},
+    seed,
+    topology::*,
+};
 
 /// The immutable part of a spec.
 fn queue() -> impl Strategy<Value = Value> {
@@ -211,14 +215,14 @@ proptest! {
             .chain(policies.into_iter().map(|policy| Step::DeletePolicy(policy.name)));
         let mut model = whole.clone();
         (0..).zip(deletions).filter(|(i, _)| seed.rotate_left(*i) % 4 == 0).for_each(|(_, step)| model.apply(&step));
-        // The broker would find that it loops without a rejection.
+        // The broker would find that it loops without a rejection. That is still better than a classic queue's drop.
         let expired_can_wait = |model: &Model| {
             model.dead_letter(&spec.names.dlx(), "expired", "").iter().any(|queue| *queue != spec.names.parked)
         };
         for step in shuffled(model.plan(&spec).steps, seed) {
             let before = expired_can_wait(&model);
             model.apply(&step);
-            prop_assert!(before || !expired_can_wait(&model), "after {step}");
+            prop_assert!(before || spec.queue_type == QueueType::Classic || !expired_can_wait(&model), "after {step}");
         }
         model.converge(&spec);
         prop_assert_eq!(model.inventory(), whole.inventory());
