@@ -44,7 +44,7 @@ impl Endpoint {
             return Err("serverName must be a DNS name, without a port".into());
         }
         let endpoint = Self {
-            url: management_url(uri.expose_secret())?,
+            url: management_url(&with_scheme(uri.expose_secret(), password.expose_secret()))?,
             server_name,
             username,
             password,
@@ -100,6 +100,18 @@ fn digest<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> Vec<u8> {
     digest.finish().as_ref().to_vec()
 }
 
+/// The messaging topology operator reads an address without a scheme as `http://`, so its Secrets may have none.
+fn with_scheme(text: &str, password: &str) -> String {
+    let authority = text.trim().split('/').next().unwrap_or_default();
+    let (host, port) = authority.rsplit_once(':').unwrap_or((authority, "80"));
+    // The URL is shown, so a password under the wrong key must not pass for a host.
+    if text.contains("://") || port.is_empty() || host == password {
+        return text.into();
+    }
+    let scheme = if ["443", "15671"].contains(&port) { "https" } else { "http" };
+    format!("{scheme}://{}", text.trim())
+}
+
 fn management_url(text: &str) -> Result<Url, String> {
     let no_scheme = || format!("uri must start with http:// or https://, {EXAMPLE}");
     let mut url = Url::parse(text).map_err(|error| match error {
@@ -139,6 +151,21 @@ mod tests {
     }
 
     #[test]
+    fn an_address_without_a_scheme_is_http_unless_its_port_is_for_tls() {
+        let cases = [
+            ("mq:15672", "http://mq:15672/"),
+            ("mq.example.com/ui", "http://mq.example.com/ui/"),
+            ("[::1]:15672", "http://[::1]:15672/"),
+            ("http-gateway:8080", "http://http-gateway:8080/"),
+            (" mq:15671/ui", "https://mq:15671/ui/"),
+            ("mq:443", "https://mq/"),
+        ];
+        for (text, url) in cases {
+            assert_eq!(management_url(&with_scheme(text, "hunter2")).unwrap().as_str(), url);
+        }
+    }
+
+    #[test]
     fn a_wrong_url_is_explained_without_being_quoted() {
         let cases = [
             ("amqps://app:hunter2@mq", "amqps://"),
@@ -146,11 +173,13 @@ mod tests {
             ("http://app:hunter2@mq", "no credentials"),
             ("http://mq/?token=hunter2", "no query"),
             ("hunter2:15672", "must start with http://"),
+            ("app:hunter2@mq:15672", "no credentials"),
+            ("app:hunter2", "invalid port"),
             ("hunter2", "must start with http://"),
             ("http://mq:hunter2", "invalid port"),
         ];
         for (text, cause) in cases {
-            let error = management_url(text).unwrap_err();
+            let error = management_url(&with_scheme(text, "hunter2")).unwrap_err();
             assert!(error.contains(cause) && !error.contains("hunter2"), "{text}: {error}");
         }
     }

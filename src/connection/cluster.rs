@@ -4,7 +4,12 @@ use k8s_openapi::api::core::v1 as core;
 use kube::{Client, Resource};
 use serde::Deserialize;
 
-use super::{Found, Grant, Kind, Reference, grant::Metadata, kubernetes, secret::Keys};
+use super::{
+    Found, Grant, Kind, Reference,
+    annotations::{CLUSTER_URI, Metadata},
+    kubernetes,
+    secret::Keys,
+};
 use crate::{
     api::{Problem, Reason},
     broker::{Endpoint, EndpointParts, TlsParts},
@@ -97,7 +102,7 @@ pub(super) async fn fetch(client: &Client, reference: &Reference) -> Result<Foun
             "Waiting for {reference}. Create it, and check that the RabbitMQ cluster operator is installed."
         ))
     })?;
-    let cluster = Cluster { client, reference, spec, status };
+    let cluster = Cluster { client, reference, uri: metadata.get(CLUSTER_URI), spec, status };
     Ok(Found {
         grant: Grant::read(Kind::RabbitmqCluster, &metadata.annotations),
         secrets: cluster.ca_secrets().chain(given(&cluster.status.binding.name)).map(String::from).collect(),
@@ -112,6 +117,8 @@ fn given(text: &str) -> Option<&str> {
 struct Cluster<'a> {
     client: &'a Client,
     reference: &'a Reference,
+    /// The management URL, if an annotation gives it.
+    uri: Option<&'a str>,
     spec: Spec,
     status: Status,
 }
@@ -139,31 +146,45 @@ impl Cluster<'_> {
             }
             None => return Err(self.waiting_for("status.binding")),
         };
-        // The Service is taken to be beside the cluster, so that its status cannot lead credentials elsewhere.
-        let name =
-            given(&self.status.default_user.service_reference.name).ok_or_else(|| self.waiting_for("a Service"))?;
-        let services = core::Service::url_path(&(), Some(namespace));
-        let service: Option<Service> =
-            kubernetes::get(self.client, services, name, format!("Service {namespace}/{name}")).await?;
-        let ports = service.and_then(|service| service.spec.ports).ok_or_else(|| self.waiting_for("a Service"))?;
+        let service = self.service().await?;
         let origin = |choices: [(&str, &str); 2]| {
+            let (name, ports) = service.as_ref()?;
             choices.into_iter().find_map(|(port_name, scheme)| {
                 let port = ports.iter().find(|port| port.name.as_deref() == Some(port_name))?.port;
                 Some(format!("{scheme}://{name}.{namespace}.svc:{port}"))
             })
         };
-        let management = origin([("management-tls", "https"), ("management", "http")])
-            .ok_or_else(|| self.invalid("its Service has no port named management-tls or management"))?;
-        let prefix = path_prefix(&self.spec.rabbitmq.additional_config).unwrap_or_default();
+        let uri = match self.uri {
+            Some(uri) => uri.to_owned(),
+            None if service.is_none() => return Err(self.waiting_for("a Service")),
+            None => {
+                let management = origin([("management-tls", "https"), ("management", "http")])
+                    .ok_or_else(|| self.invalid("its Service has no port named management-tls or management"))?;
+                format!("{management}/{}", path_prefix(&self.spec.rabbitmq.additional_config).unwrap_or_default())
+            }
+        };
 
         let secret = Keys::fetch(self.client, namespace, binding).await?;
         let parts = EndpointParts {
-            uri: format!("{management}/{prefix}").into(),
+            uri: uri.into(),
             amqp_uri: origin([("amqps", "amqps"), ("amqp", "amqp")]).map(Into::into),
             tls: TlsParts { ca: self.authorities().await?, extends_system_roots: true, ..TlsParts::default() },
             ..secret.login().map_err(|fault| secret.invalid(&fault))?
         };
-        Endpoint::new(parts).map_err(|fault| self.invalid(&fault))
+        Endpoint::new(parts).map_err(|fault| match self.uri {
+            Some(_) => self.invalid(&format!("with the annotation {CLUSTER_URI} as its uri, {fault}")),
+            None => self.invalid(&fault),
+        })
+    }
+
+    /// Its name and ports. It is taken to be beside the cluster, so that the status cannot lead credentials elsewhere.
+    async fn service(&self) -> Result<Option<(&str, Vec<Port>)>, Problem> {
+        let Some(name) = given(&self.status.default_user.service_reference.name) else { return Ok(None) };
+        let namespace = &self.reference.namespace;
+        let services = core::Service::url_path(&(), Some(namespace));
+        let service: Option<Service> =
+            kubernetes::get(self.client, services, name, format!("Service {namespace}/{name}")).await?;
+        Ok(service.and_then(|service| Some((name, service.spec.ports?))))
     }
 
     async fn authorities(&self) -> Result<Option<String>, Problem> {

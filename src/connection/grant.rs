@@ -2,25 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde::{Deserialize, Deserializer};
-
-use super::{Kind, Reference};
-use crate::api::{Problem, Reason, only_keys};
-
-const NAMESPACES: &str = "retrytopology.dev/allowed-namespaces";
-const TOPOLOGY_OPERATOR_NAMESPACES: &str = "rabbitmq.com/topology-allowed-namespaces";
-const VHOSTS: &str = "retrytopology.dev/allowed-vhosts";
-
-/// The part of an object's metadata that a grant is read from.
-#[derive(Deserialize)]
-pub(super) struct Metadata {
-    #[serde(default, deserialize_with = "grant_annotations")]
-    pub annotations: BTreeMap<String, String>,
-}
-
-fn grant_annotations<'de, D: Deserializer<'de>>(from: D) -> Result<BTreeMap<String, String>, D::Error> {
-    only_keys(from, &[NAMESPACES, TOPOLOGY_OPERATOR_NAMESPACES, VHOSTS])
-}
+use super::{
+    Kind, Reference,
+    annotations::{NAMESPACES, TOPOLOGY_OPERATOR_NAMESPACES, VHOSTS},
+};
+use crate::api::{Problem, Reason};
 
 /// Comma lists. The default allows nobody.
 #[derive(Debug, Default)]

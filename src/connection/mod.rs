@@ -3,6 +3,7 @@
 //! The URL comes only from the Secret or the cluster. Were it in the spec, whoever may create a
 //! `RetryTopology` could send any Secret's password to a host of their own.
 
+mod annotations;
 mod cache;
 mod cluster;
 mod grant;

@@ -137,6 +137,26 @@ async fn a_cluster_whose_user_is_in_vault_is_explained() {
 }
 
 #[tokio::test]
+async fn the_topology_operators_annotation_gives_the_address_in_place_of_the_service() {
+    let t = Test::options().resync().start().await;
+    install_crd(&t).await;
+    default_user(&t, &t.vhost.password).await;
+    let annotated = |uri: &str| {
+        let mut cluster = cluster(&t, json!({"rabbitmq": {"additionalConfig": "management.path_prefix = /unused"}}));
+        cluster["metadata"]["annotations"] = json!({"rabbitmq.com/operator-connection-uri": uri});
+        cluster
+    };
+    t.apply_object(annotated("amqp://mq")).await;
+    t.apply("orders", SPEC).await;
+    assert!(t.reason("orders", "InvalidConnection").await.contains("operator-connection-uri"));
+
+    let broker = &t.vhost.broker;
+    t.apply_object(annotated(broker.in_cluster.as_ref().unwrap_or(&broker.management))).await;
+    t.ready("orders").await;
+    assert_eq!(t.vhost.names("queues").await, ["orders", "orders.parked"]);
+}
+
+#[tokio::test]
 async fn another_namespaces_cluster_needs_either_operators_grant() {
     let (t, _network) = start().await;
     let owner = Test::options().operator_stopped().start().await;
@@ -162,6 +182,19 @@ mod local {
     use e2e::{Authority, Broker, ControlPlane};
 
     use super::*;
+
+    #[tokio::test]
+    async fn the_default_users_secret_works_as_it_is() {
+        let (t, network) = start().await;
+        let mut secret = t.vhost.secret("mq-default-user", &[]);
+        secret["stringData"] = json!({
+            "username": t.vhost.username, "password": t.vhost.password,
+            "type": "rabbitmq", "provider": "rabbitmq", "host": "mq.shop.svc", "port": "5672",
+        });
+        t.apply_object(secret).await;
+        t.create("orders", "{connection: {secretRef: {name: mq-default-user}}, retry: {delays: []}}").await;
+        assert!(network.first_request().starts_with("GET http://mq.shop.svc:15672/api/"));
+    }
 
     #[tokio::test]
     async fn the_crd_may_come_late_and_then_tls_and_the_path_prefix_are_used() {

@@ -17,6 +17,7 @@ mod economy;
 mod edits;
 mod example_consumers;
 mod fallback;
+mod foreign_secrets;
 mod gitops;
 mod grants;
 mod install;
