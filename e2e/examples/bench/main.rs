@@ -4,6 +4,7 @@ mod bare;
 mod crowd;
 mod fleet;
 mod flow;
+mod import;
 mod plugin;
 mod rig;
 
@@ -23,6 +24,8 @@ enum Section {
     Flow,
     /// The commands of kubectl retry
     Plugin,
+    /// `import` on 1,000 hand-built queues
+    Import,
 }
 
 /// Measures the operator and the plugin, and prints a Markdown table.
@@ -42,6 +45,7 @@ async fn measure(sections: &[Section]) {
             Section::Crowd => crowd::run().await,
             Section::Flow => flow::run().await,
             Section::Plugin => plugin::run().await,
+            Section::Import => import::run().await,
         }
     }
 }

@@ -5,14 +5,17 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use serde::Deserialize;
-use serde_json::{Number, Value, error::Category, value::RawValue};
+use serde_json::{Value, error::Category};
 
-use super::{Vhost, draft::some_of};
+use super::{
+    Vhost,
+    draft::some_of,
+    entries::{BindingEntry, ExchangeEntry, Parameter, PolicyEntry, QueueEntry},
+};
 use crate::{
     api::{ExchangeType, QueueType, parsed_size, pruned},
     topology::{
-        Binding, BindingState, Destination, Exchange, ExchangeState, Listing, Policy, QueueState, Snapshot, Table,
-        Version, matcher::Matcher,
+        BindingState, Exchange, ExchangeState, Listing, Policy, QueueState, Snapshot, Version, matcher::Matcher,
     },
 };
 
@@ -70,64 +73,6 @@ struct VhostEntry {
     metadata: Option<Value>,
 }
 
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a name")]
-struct QueueEntry {
-    vhost: Option<String>,
-    name: String,
-    #[serde(rename = "type")]
-    type_: Option<String>,
-    durable: Option<bool>,
-    auto_delete: Option<bool>,
-    arguments: Option<Table>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a name and a type")]
-struct ExchangeEntry {
-    vhost: Option<String>,
-    name: String,
-    #[serde(rename = "type")]
-    type_: String,
-    durable: Option<bool>,
-    auto_delete: Option<bool>,
-    internal: Option<bool>,
-    arguments: Option<Table>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a source and a destination")]
-struct BindingEntry {
-    vhost: Option<String>,
-    source: String,
-    destination: String,
-    destination_type: Destination,
-    routing_key: Option<String>,
-    arguments: Option<Table>,
-}
-
-#[derive(Deserialize)]
-#[serde(expecting = "an object with a pattern and a definition")]
-struct PolicyEntry {
-    vhost: Option<String>,
-    #[serde(default)]
-    name: String,
-    pattern: String,
-    #[serde(rename = "apply-to")]
-    apply_to: Option<String>,
-    priority: Option<Number>,
-    definition: Table,
-}
-
-/// An operator policy is one of these.
-#[derive(Deserialize)]
-struct Parameter {
-    vhost: Option<String>,
-    component: Option<String>,
-    name: Option<String>,
-    value: Option<Box<RawValue>>,
-}
-
 /// `vhost` and `version` are what the user gave, which beats what the file says.
 pub fn read_definitions(json: &str, vhost: Option<&str>, version: Option<Version>) -> Result<Vhost, DefinitionsError> {
     let file = parse(json)?;
@@ -146,10 +91,10 @@ pub fn read_definitions(json: &str, vhost: Option<&str>, version: Option<Version
     let bindings = file.bindings.into_iter().flatten().filter(|it| is_here(&it.vhost) && !it.source.is_empty());
     let mut seen = HashSet::new();
     let policies = file.policies.into_iter().flatten().rev().filter(|it| is_here(&it.vhost));
-    let policies: Vec<Policy> =
-        policies.filter(|it| seen.insert(it.name.clone())).map(|it| it.policy(version)).collect();
+    let policies: Vec<Policy> = policies.map(Policy::from).filter(|it| seen.insert(it.name.clone())).collect();
     let parameters = file.parameters.into_iter().flatten().filter(|it| is_here(&it.vhost));
-    let operator_policies = parameters.filter_map(|it| it.operator_policy(version)).collect::<Result<_, _>>()?;
+    let operator_policies = parameters.filter_map(Parameter::operator_policy).collect::<Result<_, _>>();
+    let operator_policies = operator_policies.map_err(DefinitionsError::Malformed)?;
 
     let queue_notes = assign_policies(&mut queues, &policies);
     let listing = Listing {
@@ -216,71 +161,6 @@ impl File {
             self.metadata.as_ref().and_then(|metadata| metadata.default_queue_type.as_deref()),
         ];
         given.into_iter().flatten().find(|type_| *type_ != "undefined").unwrap_or("classic").into()
-    }
-}
-
-impl QueueEntry {
-    fn state(self, default_type: &str) -> QueueState {
-        let arguments = self.arguments.unwrap_or_default();
-        let type_ = arguments.text("x-queue-type").or(self.type_.as_deref()).unwrap_or(default_type);
-        QueueState {
-            // Some exports give the module, as in `rabbit_quorum_queue`.
-            type_: type_.trim_start_matches("rabbit_").trim_end_matches("_queue").into(),
-            name: self.name,
-            durable: self.durable.unwrap_or(true),
-            auto_delete: self.auto_delete.unwrap_or_default(),
-            state: Some("running".into()),
-            arguments,
-            ..QueueState::default()
-        }
-    }
-}
-
-impl From<ExchangeEntry> for Exchange {
-    fn from(entry: ExchangeEntry) -> Self {
-        Self {
-            name: entry.name,
-            type_: entry.type_,
-            durable: entry.durable.unwrap_or(true),
-            auto_delete: entry.auto_delete.unwrap_or_default(),
-            internal: entry.internal.unwrap_or_default(),
-            arguments: entry.arguments.unwrap_or_default(),
-        }
-    }
-}
-
-impl From<BindingEntry> for BindingState {
-    fn from(BindingEntry { source, destination, destination_type, routing_key, arguments, .. }: BindingEntry) -> Self {
-        let (routing_key, arguments) = (routing_key.unwrap_or_default(), arguments.unwrap_or_default());
-        let binding = Binding { source, destination, destination_type, routing_key, arguments };
-        Self { binding, properties_key: String::new() }
-    }
-}
-
-impl PolicyEntry {
-    fn policy(self, version: Option<Version>) -> Policy {
-        let has_mirrors = version.is_none_or(|version| version < Version::NO_MIRRORS);
-        let keys = self.definition.iter().filter(|(key, _)| has_mirrors || !key.starts_with("ha-"));
-        Policy {
-            definition: keys.fold(Table::default(), |table, (key, value)| table.with(key, value.clone())),
-            name: self.name,
-            pattern: self.pattern,
-            apply_to: self.apply_to.unwrap_or_else(|| "all".into()),
-            priority: self.priority.unwrap_or_else(|| 0.into()),
-        }
-    }
-}
-
-impl Parameter {
-    fn operator_policy(self, version: Option<Version>) -> Option<Result<Policy, DefinitionsError>> {
-        self.component.filter(|component| component == "operator_policy")?;
-        let name = self.name.unwrap_or_default();
-        Some(match serde_json::from_str(self.value.as_deref().map_or("", RawValue::get)) {
-            Ok(entry) => Ok(PolicyEntry { name, ..entry }.policy(version)),
-            Err(_) => Err(DefinitionsError::Malformed(format!(
-                "the value of operator policy {name:?} must be an object with a pattern and a definition"
-            ))),
-        })
     }
 }
 

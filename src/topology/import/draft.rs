@@ -30,9 +30,9 @@ impl Draft {
         validate(&self.name, &spec).map(|_| spec)
     }
 
-    /// Makes the edit only if the spec stays valid.
-    pub(super) fn try_edit(&mut self, edit: impl FnOnce(&mut RetryTopologySpec)) -> Result<(), FieldError> {
-        self.with(edit).map(|spec| self.spec = spec)
+    /// Makes the edit only if the spec stays valid, and says whether it did.
+    pub(super) fn try_edit(&mut self, edit: impl FnOnce(&mut RetryTopologySpec)) -> bool {
+        self.with(edit).map(|spec| self.spec = spec).is_ok()
     }
 }
 

@@ -7,6 +7,7 @@
 mod bindings;
 mod definitions;
 mod draft;
+mod entries;
 mod naming;
 mod queue;
 mod resources;
@@ -14,6 +15,9 @@ mod retries;
 mod vhost;
 mod wiring;
 mod words;
+
+#[cfg(test)]
+mod tests;
 
 pub use definitions::{DefinitionsError, MAX_DEFINITIONS_BYTES, read_definitions};
 pub use draft::Draft;

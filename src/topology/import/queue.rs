@@ -1,16 +1,18 @@
 //! `spec.queue`: the type, the limits, the arguments, and the keys of the policy in force.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{Draft, Vhost, draft::all_of};
 use crate::{
-    api::{DurationText, Millis, QueueSpec, QueueType, rules},
+    api::{QueueType, RetryTopologySpec, rules},
     topology::{
-        Origin, QueueState, Settings, Snapshot, adoption,
+        Origin, QueueState, Settings, Snapshot, Version, adoption,
+        displacement::field_for,
         objects::{
             ALTERNATE_EXCHANGE, DEAD_LETTER_EXCHANGE, DEAD_LETTER_STRATEGY, DELIVERY_LIMIT, MESSAGE_TTL, OVERFLOW,
         },
         render,
+        settings::LENGTH_LIMITS,
         validate::{DEFAULT_DELIVERY_LIMIT, validate},
     },
 };
@@ -20,23 +22,10 @@ const NEEDS_CLASSIC: [&str; 2] = ["x-max-priority", "x-message-deduplication"];
 /// A policy can set these too, and a spec has them there.
 const POLICY_ARGUMENTS: [&str; 3] = ["queue-leader-locator", "queue-mode", "queue-version"];
 
-type SetLimit = fn(&mut QueueSpec, u64);
-
-const LIMITS: [(&str, SetLimit); 5] = [
-    (DELIVERY_LIMIT, |queue, count| queue.delivery_limit = Some(whole(count))),
-    (MESSAGE_TTL, |queue, millis| queue.message_ttl = Some(duration(millis))),
-    ("max-length", |queue, count| queue.max_length = Some(whole(count))),
-    ("max-length-bytes", |queue, bytes| queue.max_length_bytes = Some(whole(bytes))),
-    ("consumer-timeout", |queue, millis| queue.consumer_timeout = Some(duration(millis))),
-];
-
-fn whole(number: u64) -> i64 {
-    number.try_into().unwrap_or(i64::MAX)
-}
-
-fn duration(millis: u64) -> DurationText {
-    DurationText::Text(Millis(millis).to_string())
-}
+/// The keys that have a field of their own.
+const LIMITS: [&str; 5] = [DELIVERY_LIMIT, MESSAGE_TTL, LENGTH_LIMITS[0], LENGTH_LIMITS[1], "consumer-timeout"];
+/// For one argument or policy key, as JSON. No real one comes near it, and it leaves room for the bindings.
+const MAX_ENTRY_BYTES: usize = 1 << 10;
 
 pub(super) fn fill(draft: &mut Draft, state: &QueueState, vhost: &Vhost) {
     let now = vhost.snapshot.settings(&state.name);
@@ -71,7 +60,7 @@ fn is_adoptable(draft: &Draft, snapshot: &Snapshot) -> bool {
 
 /// Why our policy could not keep the mirrors of a classic queue. A quorum queue is then the way to stay replicated.
 fn mirroring_fault(now: &Settings, vhost: &Vhost) -> Option<&'static str> {
-    now.get("ha-mode").filter(|mode| mode.origin != Origin::Argument)?;
+    now.get("ha-mode").filter(|mode| mode.origin != Origin::Argument && now.version < Version::NO_MIRRORS)?;
     if now.get("ha-params").is_some_and(|nodes| nodes.value.is_array()) {
         return Some("It is mirrored to a list of nodes, which a spec cannot hold. A quorum queue is replicated too.");
     }
@@ -81,21 +70,18 @@ fn mirroring_fault(now: &Settings, vhost: &Vhost) -> Option<&'static str> {
 
 fn limits(draft: &mut Draft, now: &Settings) {
     let is_quorum = draft.spec.queue.type_ == QueueType::Quorum;
-    for (key, set) in LIMITS.into_iter().filter(|(key, _)| is_quorum || *key != DELIVERY_LIMIT) {
-        let Some(setting) = now.get(key) else { continue };
-        let number = match setting.value.as_i64() {
-            // A negative limit is none, and the largest that a spec takes is never reached either.
-            Some(limit) if key == DELIVERY_LIMIT && !(0..=rules::MAX_DELIVERY_LIMIT).contains(&limit) => {
-                Some(rules::MAX_DELIVERY_LIMIT.unsigned_abs())
-            }
-            _ => setting.value.as_u64(),
-        };
-        let carried = number
-            .ok_or_else(|| "must be a whole number, and not negative".into())
-            .and_then(|number| draft.try_edit(|spec| set(&mut spec.queue, number)).map_err(|error| error.message));
-        if let Err(why) = carried {
-            draft.note(format!("The spec leaves out {setting}: it {why}."));
-            give_up(draft, key);
+    let keys = LIMITS.into_iter().filter(|key| is_quorum || *key != DELIVERY_LIMIT);
+    for setting in keys.filter_map(|key| now.get(key)) {
+        let with_field = field_for(&setting).and_then(|(field, value)| {
+            let mut queue = json!(draft.spec.queue);
+            queue[field] = value;
+            serde_json::from_value(queue).ok()
+        });
+        if let Some(queue) = with_field {
+            draft.spec.queue = queue;
+        } else {
+            draft.note(format!("No field takes the value of {setting}, so the spec has no such limit."));
+            give_up(draft, &setting.key);
         }
     }
     if is_quorum && draft.spec.queue.delivery_limit.is_none() {
@@ -122,15 +108,17 @@ fn give_up(draft: &mut Draft, key: &str) {
     }
 }
 
-/// Keys that mean nothing to a quorum queue, though the broker may let them pass.
-fn tunes_classic(key: &str) -> bool {
-    key.starts_with("ha-") || ["queue-mode", "queue-version", "queue-master-locator"].contains(&key)
+/// Leaves out keys that mean nothing to a quorum queue, though the broker may let them pass.
+fn suits(draft: &Draft, key: &str, value: &Value) -> bool {
+    let tunes_classic =
+        key.starts_with("ha-") || ["queue-mode", "queue-version", "queue-master-locator"].contains(&key);
+    (draft.spec.queue.type_ == QueueType::Classic || !tunes_classic)
+        && key.len() + value.to_string().len() <= MAX_ENTRY_BYTES
 }
 
 /// Whether the key could go in `extraPolicy`.
 fn carry(draft: &mut Draft, key: &str, value: &Value) -> bool {
-    (draft.spec.queue.type_ == QueueType::Classic || !tunes_classic(key))
-        && draft.try_edit(|spec| _ = spec.queue.extra_policy.insert(key.into(), value.clone())).is_ok()
+    suits(draft, key, value) && draft.try_edit(|spec| _ = spec.queue.extra_policy.insert(key.into(), value.clone()))
 }
 
 /// Ours takes the place of the policy in force, so each of its keys is carried or given up.
@@ -138,13 +126,14 @@ fn policy_keys(draft: &mut Draft, now: &Settings) {
     let Some(policy) = now.policy else { return };
     let is_settled = |key: &str| {
         [DEAD_LETTER_EXCHANGE, DEAD_LETTER_STRATEGY, OVERFLOW, ALTERNATE_EXCHANGE].contains(&key)
-            || LIMITS.iter().any(|(limit, _)| *limit == key)
+            || LIMITS.contains(&key)
     };
-    // Half of a mirroring policy is refused.
-    let has_node_list = policy.definition.get("ha-params").is_some_and(Value::is_array);
+    // A broker that was upgraded still lists these keys, but takes no new ones. No broker takes only half of them.
+    let can_mirror =
+        now.version < Version::NO_MIRRORS && !policy.definition.get("ha-params").is_some_and(Value::is_array);
     let mut ended = Vec::new();
     for (key, value) in policy.definition.iter().filter(|(key, _)| !is_settled(key)) {
-        if (has_node_list && key.starts_with("ha-")) || !carry(draft, key, value) {
+        if (!can_mirror && key.starts_with("ha-")) || !carry(draft, key, value) {
             give_up(draft, key);
             ended.push(key);
         }
@@ -161,8 +150,9 @@ fn arguments(draft: &mut Draft, state: &QueueState, is_rebuilt: bool) {
     let (type_, mut ended) = (draft.spec.queue.type_, Vec::new());
     for (argument, value) in state.arguments.iter().filter(|(argument, _)| *argument != "x-queue-type") {
         let key = argument.strip_prefix("x-").unwrap_or_default();
-        let suits = type_ == QueueType::Classic || !tunes_classic(key);
-        if suits && draft.try_edit(|spec| _ = spec.queue.arguments.insert(argument.into(), value.clone())).is_ok() {
+        let has_room = draft.spec.queue.arguments.len() < rules::MAX_POLICY_KEYS;
+        let add = |spec: &mut RetryTopologySpec| _ = spec.queue.arguments.insert(argument.into(), value.clone());
+        if has_room && suits(draft, key, value) && draft.try_edit(add) {
             continue;
         }
         if POLICY_ARGUMENTS.contains(&key) && is_rebuilt {

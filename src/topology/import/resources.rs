@@ -1,6 +1,6 @@
 //! Choosing the queues to import, and putting each one's resource together.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::{
     Draft, Vhost, bindings,
@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     api::{ConnectionSpec, Problem, RetryTopologySpec},
-    topology::{Owner, QueueState, Role, Topology, hazards, render, validate},
+    topology::{FieldError, Owner, QueueState, Role, Topology, hazards, render, validate},
 };
 
 #[derive(Debug, Default)]
@@ -44,6 +44,7 @@ pub fn import(vhost: &Vhost, connection: &ConnectionSpec, queues: &[String]) -> 
     let wiring = Wiring::read(snapshot, &named);
     let mut importer = Importer::new(vhost, connection, &wiring);
     let mut import = Import { resources: Vec::new(), notes: vhost.notes.clone() };
+    let mut left_out: BTreeMap<String, Vec<&str>> = BTreeMap::new();
     // By name, so that a queue comes before any whose name starts with its own.
     let states = wiring.nodes.keys().filter_map(|name| snapshot.queue(name));
     for state in states.filter(|state| named.is_empty() || named.contains(state.name.as_str())) {
@@ -51,10 +52,18 @@ pub fn import(vhost: &Vhost, connection: &ConnectionSpec, queues: &[String]) -> 
         match importer.resource(state, is_named) {
             Ok(draft) => import.resources.push(draft),
             Err(why) if is_named => return Err(ImportError::Refused { queue: state.name.clone(), why }),
-            Err(why) => import.notes.push(format!("Left out {:?}: {why}.", state.name)),
+            Err(why) => left_out.entry(why).or_default().push(&state.name),
         }
     }
+    for (why, queues) in left_out {
+        import.notes.push(format!("Left out, as {why}:"));
+        import.notes.extend(queues.iter().map(|queue| format!("  {queue:?}")));
+    }
     Ok(import)
+}
+
+fn no_spec(error: FieldError) -> String {
+    format!("no spec can describe it ({error})")
 }
 
 struct Importer<'a> {
@@ -87,7 +96,7 @@ impl<'a> Importer<'a> {
         draft.notes.extend(self.vhost.queue_notes.get(&state.name).cloned());
         self.retries.fill(&mut draft);
         self.bind(&mut draft, &state.name);
-        let topology = validate(&draft.name, &draft.spec).map_err(|error| error.to_string())?;
+        let topology = validate(&draft.name, &draft.spec).map_err(no_spec)?;
         self.note_conflicts(&mut draft, &topology);
         self.reserved.extend(topology.names.queues().filter(|name| self.vhost.snapshot.queue(name).is_some()));
         self.reserved.insert(topology.names.parked);
@@ -105,9 +114,9 @@ impl<'a> Importer<'a> {
                 format!("its type is {:?}, and only classic and quorum queues dead-letter", state.type_)
             }
             _ if state.exclusive => "it is exclusive to one connection".into(),
-            Kind::Wait => format!("it looks like a wait queue; {OVERRULE}"),
-            Kind::DeadLetters => format!("it looks like a dead-letter queue; {OVERRULE}"),
-            Kind::Work if state.auto_delete && !is_named => format!("it goes with its last consumer; {OVERRULE}"),
+            Kind::Wait => format!("it looks like a wait queue ({OVERRULE})"),
+            Kind::DeadLetters => format!("it looks like a dead-letter queue ({OVERRULE})"),
+            Kind::Work if state.auto_delete && !is_named => format!("it goes with its last consumer ({OVERRULE})"),
             Kind::Work if self.reserved.contains(&state.name) => {
                 "another resource needs its name for a wait queue".into()
             }
@@ -127,7 +136,7 @@ impl<'a> Importer<'a> {
             draft.spec.parking.name = Some(other.ok_or("every usual name for its parking queue is taken")?);
             draft.note(format!("The name {parked:?} is taken, so the parking queue has another."));
         }
-        draft.with(|_| {}).map_err(|error| error.to_string())?;
+        validate(&draft.name, &draft.spec).map_err(no_spec)?;
         Ok(draft)
     }
 
@@ -159,6 +168,7 @@ impl<'a> Importer<'a> {
                 draft.note(format!("Other queues dead-letter to {name:?}, and must stop doing so first."));
             }
         }
+        // A definitions file has no namespace to put in advice.
         let owner = Owner { namespace: "NAMESPACE".into(), name: draft.name.clone() };
         for managed in &desired.queues {
             let name = &managed.queue.name;

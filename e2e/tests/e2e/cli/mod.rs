@@ -3,6 +3,7 @@
 mod connecting;
 mod files;
 mod flush;
+mod import;
 mod interruption;
 mod r#move;
 mod odd_messages;
