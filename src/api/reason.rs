@@ -32,6 +32,7 @@ pub enum Reason {
     ExchangeConflict,
     PolicyDisplaced,
     PolicyOverridden,
+    MigrationUnfinished,
 
     Applied,
     Adopted,
@@ -66,7 +67,7 @@ impl Reason {
             | DriftRepaired | NeedsAttention => Severity::Reconciling,
             InvalidSpec | InvalidConnection | ReferenceDenied | NotManagementApi | BrokerUnsupported
             | BrokerRefused | OwnedByAnother | QueueConflict | ExchangeConflict | PolicyDisplaced
-            | PolicyOverridden | Retained | Abandoned => Severity::Stalled,
+            | PolicyOverridden | MigrationUnfinished | Retained | Abandoned => Severity::Stalled,
         }
     }
 

@@ -1,16 +1,14 @@
 //! What the commands that change messages share: asking first, and printing the totals.
 
-use std::{
-    io::{self, IsTerminal},
-    num::NonZeroU32,
-};
+use std::num::NonZeroU32;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use serde::Serialize;
 
 use super::{
     access::{ClusterFlags, NameArgument},
-    output::{OutputFlag, counted, note, say},
+    consent::Consent,
+    output::{OutputFlag, counted, say},
 };
 use crate::messages::{Action, Job, Selection, Session, Totals};
 
@@ -18,12 +16,8 @@ use crate::messages::{Action, Job, Selection, Session, Totals};
 pub struct ChangeFlags {
     #[command(flatten)]
     name: NameArgument,
-    /// Count the messages, and change nothing
-    #[arg(long)]
-    dry_run: bool,
-    /// Do not ask first
-    #[arg(short, long)]
-    yes: bool,
+    #[command(flatten)]
+    consent: Consent,
     #[command(flatten)]
     output: OutputFlag,
 }
@@ -52,31 +46,44 @@ impl ChangeFlags {
         selection: &Selection,
         rate: Option<NonZeroU32>,
     ) -> Result<()> {
-        // This comes first, so that a script fails in the same way whatever the queues hold.
-        let can_ask = io::stdin().is_terminal() && io::stderr().is_terminal();
-        ensure!(
-            self.yes || self.dry_run || can_ask,
-            "there is no terminal to ask on; pass --yes to go ahead, or --dry-run"
-        );
-        let session = self.name.open(cluster).await?;
-        let outcome =
-            async { self.carry_out(&session, action, Job::new(&session, action, selection, rate).await?).await };
+        self.run_with(cluster, action, |_| selection.clone(), rate).await
+    }
+
+    /// For a selection that depends on the vhost.
+    pub async fn run_with(
+        &self,
+        cluster: &ClusterFlags,
+        action: &Action,
+        select: impl FnOnce(&Session) -> Selection,
+        rate: Option<NonZeroU32>,
+    ) -> Result<()> {
+        self.consent.check_terminal()?;
+        // A move asks whether other queues still have consumers.
+        let session = self.name.open(cluster, matches!(action, Action::Move { .. })).await?;
+        let selection = &select(&session);
+        let outcome = async {
+            self.carry_out(&session, action, Job::new(&session, action, selection, rate).await?, selection.follows)
+                .await
+        };
         let outcome = outcome.await;
         session.amqp.close().await;
         outcome
     }
 
-    async fn carry_out(&self, session: &Session, action: &Action, mut job: Job<'_>) -> Result<()> {
+    async fn carry_out(&self, session: &Session, action: &Action, mut job: Job<'_>, follows: bool) -> Result<()> {
         let words = Words::of(action, session);
-        let (totals, outcome) = if self.dry_run {
+        let (totals, outcome) = if self.consent.dry_run {
             (Totals { messages: job.count().await?, ..Totals::default() }, Ok(()))
         } else {
-            if !self.yes {
-                words.ask(session, job.fix_messages().await?).await?;
+            let count = if self.consent.yes { 0 } else { job.fix_messages().await? };
+            if count > 0 || follows {
+                let (verb, count, route) = (words.verb, counted(count, "message"), &words.route);
+                let later = if follows { ", and all that follow" } else { "" };
+                self.consent.ask(&session.cancel, format_args!("{verb} {count} {route}{later}?")).await?;
             }
             job.run().await
         };
-        let report = Report { totals, dry_run: self.dry_run, complete: outcome.is_ok() };
+        let report = Report { totals, dry_run: self.consent.dry_run, complete: outcome.is_ok() };
         let printed = self.output.print(&report, |report| say(words.summary(report)));
         outcome.map_err(Into::into).and(printed)
     }
@@ -96,20 +103,11 @@ impl Words {
             Action::Replay => ("Replay", "Replayed", format!("from {parked:?} to {work:?}")),
             Action::Purge => ("Delete", "Deleted", format!("from {parked:?}")),
             Action::Flush => ("Flush", "Flushed", format!("from the wait queues to {work:?}")),
-            Action::Move { from, to } => ("Move", "Moved", format!("from {from:?} to {:?}", to.queue(names))),
+            Action::Move { from, to } | Action::Carry { from, to, .. } => {
+                ("Move", "Moved", format!("from {from:?} to {:?}", to.queue(names)))
+            }
         };
         Self { verb, past, route }
-    }
-
-    async fn ask(&self, session: &Session, count: u64) -> Result<()> {
-        if count == 0 {
-            return Ok(());
-        }
-        note(format_args!("{} {} {}? [y/N]", self.verb, counted(count, "message"), self.route));
-        let line = session.unless_cancelled(tokio::task::spawn_blocking(|| io::stdin().lines().next())).await??;
-        let answer = line.transpose()?.unwrap_or_default().trim().to_lowercase();
-        ensure!(answer == "y" || answer == "yes", "not confirmed, so nothing was changed");
-        Ok(())
     }
 
     fn summary(&self, Report { totals, dry_run, complete }: &Report) -> String {

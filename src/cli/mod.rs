@@ -3,11 +3,13 @@
 mod access;
 mod change;
 mod completion;
+mod consent;
 mod diagram;
 mod files;
 mod flush;
 mod import;
 mod interrupt;
+mod migrate;
 mod r#move;
 mod output;
 mod peek;
@@ -62,6 +64,8 @@ enum Command {
     Import(import::Import),
     /// Drain another queue into a topology
     Move(r#move::Move),
+    /// Rebuild existing queues under their own names, and bring over their retries and dead letters
+    Migrate(migrate::Migrate),
     /// Print the broker objects that manifests stand for; needs no cluster
     Render(render::Render),
     /// Show what applying manifests would change on the broker; exits with 0 if nothing, 1 if something, 2 on an error
@@ -106,6 +110,7 @@ async fn run(Arguments { command, cluster }: Arguments) -> anyhow::Result<ExitCo
         Command::Flush(flush) => flush.run(&cluster).await,
         Command::Import(import) => import.run(&cluster).await,
         Command::Move(r#move) => r#move.run(&cluster).await,
+        Command::Migrate(migrate) => migrate.run(&cluster).await,
         Command::Render(render) => render.run(),
         Command::Plan(plan) => return plan.run(&cluster).await,
         Command::Completion(completion) => completion.run(),

@@ -40,7 +40,7 @@ pub struct Peek {
 impl Peek {
     pub async fn run(self, cluster: &ClusterFlags) -> Result<()> {
         let Self { name, summary, output, selection } = self;
-        let (session, mut selection) = (name.open(cluster).await?, Selection::from(selection));
+        let (session, mut selection) = (name.open(cluster, false).await?, Selection::from(selection));
         let is_capped = !summary && output.format.is_none() && io::stdout().is_terminal() && selection.limit.is_none();
         if is_capped {
             selection.limit = Some(SCREENFUL);

@@ -1,18 +1,22 @@
 //! A progress bar and notes, on standard error.
 
-use std::sync::Mutex;
+use std::{collections::HashSet, sync::Mutex};
 
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 
-use super::output::{counted, note};
+use super::output::{counted, inline, note};
 use crate::messages::Event;
 
 #[derive(Default)]
-pub struct Progress(Mutex<Option<ProgressBar>>);
+pub struct Progress {
+    bar: Mutex<Option<ProgressBar>>,
+    /// The other queues that have been named, as `--follow` passes their messages again and again.
+    others: Mutex<HashSet<String>>,
+}
 
 impl Progress {
     pub fn report(&self, event: Event) {
-        let mut bar = self.0.lock().unwrap();
+        let mut bar = self.bar.lock().unwrap();
         match event {
             Event::Began(length) => {
                 bar.take().inspect(ProgressBar::finish_and_clear);
@@ -34,11 +38,11 @@ impl Progress {
                 policy.name, policy.definition
             )),
             Event::GuardKept { queue, policy } => note(format_args!(
-                "Policy {policy:?} stays on queue {queue:?}, whose messages need it. A move that runs to its end \
+                "Policy {policy:?} stays on queue {queue:?}, whose messages need it. A move that empties the queue \
                  removes it."
             )),
             Event::Remaining { queue, count } => {
-                note(format_args!("Queue {queue:?} has {} left, as more have arrived.", counted(count, "message")));
+                note(format_args!("Queue {queue:?} has {} left.", counted(count, "message")));
             }
             Event::DeadLetters { queue, count } => {
                 note(format_args!(
@@ -46,6 +50,13 @@ impl Progress {
                     counted(count, "dead letter")
                 ));
             }
+            Event::OthersLeft { died_in, count } if self.others.lock().unwrap().insert(died_in.into()) => {
+                note(format_args!(
+                    "Left out {} that died in {died_in:?}. To take those too, add --died-in with that name, or --all.",
+                    counted(count, "message")
+                ));
+            }
+            Event::OthersLeft { .. } | Event::Task(_) => {}
             Event::StillBound { queue } => {
                 note(format_args!("Queue {queue:?} is still bound to an exchange, so more messages can arrive in it."));
             }
@@ -53,5 +64,39 @@ impl Progress {
                 "Under {limit}, any message that was put back too often has gone to the queue's dead-letter exchange."
             )),
         }
+    }
+}
+
+/// One line among those of migrations that run side by side.
+pub struct TaskBar(ProgressBar);
+
+impl TaskBar {
+    pub fn new(bars: &MultiProgress, name: String) -> Self {
+        let bar = bars.add(ProgressBar::no_length().with_prefix(name));
+        bar.enable_steady_tick(std::time::Duration::from_millis(200));
+        Self(bar)
+    }
+
+    pub fn report(&self, event: Event) {
+        let show = |template| self.0.set_style(ProgressStyle::with_template(template).expect("a valid template"));
+        match event {
+            Event::Task(task) => {
+                show("{spinner} {prefix}: {wide_msg}");
+                self.0.set_message(inline(&task.to_string()));
+            }
+            Event::Began(length) => {
+                show("{spinner} {prefix}: {bar:20} {human_pos}/{human_len} {wide_msg}");
+                self.0.set_length(length);
+                self.0.set_position(0);
+            }
+            Event::Advanced(count) => self.0.inc(count),
+            _ => {}
+        }
+    }
+}
+
+impl Drop for TaskBar {
+    fn drop(&mut self) {
+        self.0.finish_and_clear();
     }
 }

@@ -32,7 +32,7 @@ pub struct SelectionFlags {
 
 impl From<SelectionFlags> for Selection {
     fn from(SelectionFlags { limit, routing_keys, reasons, message_ids, since }: SelectionFlags) -> Self {
-        Self { limit, routing_keys, reasons, message_ids, since }
+        Self { limit, routing_keys, reasons, message_ids, since, ..Self::default() }
     }
 }
 

@@ -8,7 +8,10 @@ use super::{
     session::Session,
     source::is_store,
 };
-use crate::topology::{Names, Passages, RETRY_COUNT, Unsafe};
+use crate::topology::{
+    Names, Passages, RETRY_COUNT, Unsafe,
+    migration::{Cargo, Move},
+};
 
 #[derive(Clone, Debug)]
 pub enum Action {
@@ -20,6 +23,8 @@ pub enum Action {
     Flush,
     /// Drains any queue of the vhost into the topology.
     Move { from: String, to: Target },
+    /// A migration's move, by a fanout of its choice.
+    Carry { from: String, exchange: String, to: Target },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,12 +48,18 @@ pub(super) enum Fate {
 }
 
 impl Action {
+    pub(super) fn carry(Move { cargo, from, exchange, .. }: &Move) -> Self {
+        let to = if matches!(cargo, Cargo::Parked | Cargo::DeadLetters) { Target::Parked } else { Target::Work };
+        Self::Carry { from: from.clone(), exchange: exchange.clone(), to }
+    }
+
     /// In the order in which they are handled.
     pub(super) fn sources(&self, passages: &Passages) -> Result<Vec<String>> {
         Ok(match self {
             Self::Replay | Self::Purge => vec![passages.names.parked.clone()],
             // The last step first, so that a message which fails again lands where the flush has already been.
             Self::Flush => passages.wait_queues().rev().collect(),
+            Self::Carry { from, .. } => vec![from.clone()],
             Self::Move { from, to } => {
                 return Err(Error::CannotDrain(match passages.snapshot.queue(from) {
                     None => format!("there is no queue {from:?} in the topology's vhost"),
@@ -68,6 +79,7 @@ impl Action {
         match self {
             Self::Purge => passages.may_read(source),
             Self::Replay | Self::Flush => passages.may_release(source),
+            Self::Carry { .. } => passages.running(source).map(drop),
             Self::Move { .. } if is_store(passages.names, source) => {
                 passages.may_read(source).and(passages.may_enter())
             }
@@ -88,13 +100,14 @@ impl Action {
                     .and_then(|copy| fitting(copy.clone()).or_else(|| fitting(without_history(copy))))
                     .map_or(Fate::Settle(Verdict::DeadLetter), |copy| Fate::Copy(names.replay(), copy))
             }
-            Self::Move { to, .. } => {
+            Self::Move { to, .. } | Self::Carry { to, .. } => {
                 let copy = publishable(message, username).without_headers(is_the_brokers);
                 let (exchange, copy) = match to {
                     Target::Work => (names.replay(), copy),
                     // It would expire out of parking.
                     Target::Parked => (names.park(), copy.without(Property::Expiration)),
                 };
+                let exchange = if let Self::Carry { exchange, .. } = self { exchange.clone() } else { exchange };
                 let deaths = message.header("x-death");
                 let with_history =
                     deaths.and_then(|deaths| fitting(copy.with_header("x-original-death", deaths.encoded())));

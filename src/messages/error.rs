@@ -4,7 +4,7 @@ use super::amqp::AmqpError;
 use crate::{
     api::Problem,
     broker::BrokerError,
-    topology::{Unguardable, Unsafe},
+    topology::{Unguardable, Unsafe, migration::Refusal},
 };
 
 pub(super) type Result<T, E = Error> = std::result::Result<T, E>;
@@ -47,6 +47,31 @@ pub enum Error {
          frame_max in rabbitmq.conf, and run this again"
     )]
     HeadersTooLarge(u64),
+    #[error(transparent)]
+    Refused(#[from] Refusal),
+    #[error(
+        "an application declared queue {0:?} again with its old arguments, and won the race for the name; nothing is \
+         lost. Have it declare the queue passively, or stop it, and run this again"
+    )]
+    Redeclared(String),
+    #[error(
+        "queue {0:?} did not become empty; let its consumers finish with the messages that they hold, or stop them, \
+         give any dead letters that it holds a route, and run this again"
+    )]
+    NotEmptied(String),
+    #[error(
+        "queue {0:?} is full, and took no message for a minute; start its consumers or raise its limit, and run this again"
+    )]
+    NoRoom(String),
+    #[error(
+        "no consumer has come back to queue {0:?}, where the messages would expire, so they stay in the holding queue; \
+         start one that does not declare the old arguments, and run this again"
+    )]
+    NoConsumer(String),
+    #[error("another `kubectl retry migrate` is at work on queue {0:?}; let it finish")]
+    AlreadyMigrating(String),
+    #[error("something keeps binding queue {0:?} or changing its topology; stop that application, and run this again")]
+    Unsettled(String),
 }
 
 impl From<BrokerError> for Error {

@@ -1,6 +1,6 @@
 //! A replay, purge, flush or move, from counting its messages to the totals.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, time::Duration};
 
 use tokio::time::Instant;
 
@@ -15,7 +15,9 @@ use super::{
     source::Source,
     transfer::{Scope, Totals, Transfer},
 };
-use crate::topology::Guard;
+use crate::topology::{Guard, migration::Sorting};
+
+const FOLLOW_PAUSE: Duration = Duration::from_millis(250);
 
 pub struct Job<'a> {
     session: &'a Session,
@@ -41,14 +43,17 @@ impl<'a> Job<'a> {
         for queue in action.sources(&passages)? {
             action.check(&passages, &queue)?;
             Guard::of(&queue, &session.names, &session.snapshot)?;
-            sources.push(Source::open(session, &queue).await?);
+            let mut source = Source::open(session, &queue).await?;
+            // An old queue may have the name of one.
+            source.is_store &= !matches!(action, Action::Carry { .. });
+            sources.push(source);
         }
         Ok(Self { session, action, selection, rate, sources, scopes: Vec::new(), checked })
     }
 
     /// How many messages it would handle. Only a filter makes it read them.
     pub async fn count(mut self) -> Result<u64> {
-        if self.selection.has_filters() {
+        if self.sources.iter().any(|source| self.must_read(source)) {
             return self.fix_messages().await;
         }
         let ready = self.sources.iter().map(|source| source.count.ready).sum();
@@ -68,12 +73,20 @@ impl<'a> Job<'a> {
 
     /// The totals are true whether or not it ran to its end.
     pub async fn run(mut self) -> (Totals, Result<()>) {
-        let mut transfer = Transfer::new(self.session, self.action, self.rate, self.checked);
-        let outcome = self.run_sources(&mut transfer).await;
-        let totals = transfer.totals;
+        let mut transfer = Transfer::new(self.session, self.action, self.selection, self.rate, self.checked);
+        let mut outcome = self.run_sources(&mut transfer).await;
+        if self.selection.follows {
+            outcome = match outcome {
+                Ok(()) => self.follow(&mut transfer).await,
+                stopped => stopped,
+            };
+            // That is how it is meant to end.
+            outcome = outcome.or_else(|error| if matches!(error, Error::Cancelled) { Ok(()) } else { Err(error) });
+        }
+        let (totals, has_left_some) = (transfer.totals, transfer.has_left_some);
         let mut outcome = outcome.and(transfer.finish().await);
         for source in self.sources.iter().filter(|source| !source.is_store) {
-            let left = self.leave(source, outcome.is_ok()).await;
+            let left = self.leave(source, outcome.is_ok(), has_left_some || self.must_read(source)).await;
             outcome = outcome.and(left);
         }
         (totals, outcome)
@@ -81,7 +94,7 @@ impl<'a> Job<'a> {
 
     async fn run_sources(&mut self, transfer: &mut Transfer<'_>) -> Result<()> {
         // A paced job lasts, so it fixes the messages of all its queues now.
-        if self.scopes.is_empty() && self.rate.is_some() {
+        if self.scopes.is_empty() && self.rate.is_some() && !self.selection.follows {
             self.fix_messages().await?;
         }
         let mut fixed = std::mem::take(&mut self.scopes).into_iter();
@@ -106,22 +119,54 @@ impl<'a> Job<'a> {
         Ok(())
     }
 
+    /// Goes through the source again whenever it has changed, until the limit is reached.
+    async fn follow(&mut self, transfer: &mut Transfer<'_>) -> Result<()> {
+        let (mut unwanted, mut last_round) = (0, Instant::now());
+        while self.selection.limit != Some(transfer.totals.messages) {
+            self.session.sleep(FOLLOW_PAUSE).await?;
+            let mut ready = 0;
+            for source in &mut self.sources {
+                source.recount(self.session).await?;
+                ready += source.count.ready;
+            }
+            // An arrival and a departure can leave the count as it was.
+            if ready > 0 && (ready != unwanted || last_round.elapsed() > FOLLOW_PAUSE * 40) {
+                let before = transfer.totals.messages;
+                self.run_sources(transfer).await?;
+                (unwanted, last_round) = (ready.saturating_sub(transfer.totals.messages - before), Instant::now());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether only reading the source can tell how many of its messages are wanted.
+    fn must_read(&self, source: &Source) -> bool {
+        let is_shared = |sorting: &Sorting| {
+            sorting.is_shared(&source.queue, &self.session.snapshot)
+                && guard::can_be_read_twice(self.session, &source.queue)
+        };
+        self.selection.has_filters()
+            || (matches!(self.action, Action::Move { .. }) && self.selection.sorting.as_ref().is_some_and(is_shared))
+    }
+
     /// Tidies up after a move from someone else's queue.
-    async fn leave(&self, source: &Source, was_drained: bool) -> Result<()> {
+    async fn leave(&self, source: &Source, was_drained: bool, has_left_some: bool) -> Result<()> {
         let Session { names, snapshot, report, .. } = self.session;
         if was_drained {
             source.report_leftovers(self.session).await?;
         } else if let Some(limit) = &Guard::of(&source.queue, names, snapshot)?.limit {
             report(Event::LimitApplies { limit });
         }
-        guard::take_off(self.session, &source.queue, was_drained).await
+        let is_empty = was_drained && self.session.amqp.count(&source.queue).await?.ready == 0;
+        // Other queues' messages, or those that a filter passed over, have been put back.
+        guard::take_off(self.session, &source.queue, is_empty || (was_drained && !has_left_some)).await
     }
 
     /// `earlier` is how many messages the queues before this one gave. Someone else's queue is only counted, unless
     /// there is a filter: all of it is wanted, and to read it we might have to change its policy.
     async fn scope(&self, source: &Source, earlier: u64, transfer: Option<&mut Transfer<'_>>) -> Result<Scope> {
         let limit = self.selection.limit.map(|limit| limit - earlier);
-        Ok(if source.is_store || self.selection.has_filters() {
+        Ok(if source.is_store || self.must_read(source) {
             Scope::Listed(self.list(source, limit, transfer).await?)
         } else {
             Scope::First(source.count.ready.min(limit.unwrap_or(u64::MAX)))

@@ -17,6 +17,8 @@ mod export;
 mod guard;
 mod history;
 mod job;
+pub mod migration;
+mod origin;
 mod publisher;
 mod reader;
 mod roster;
@@ -24,6 +26,7 @@ mod scan;
 mod selection;
 mod session;
 mod source;
+mod tap;
 mod transfer;
 
 pub use action::{Action, Target};

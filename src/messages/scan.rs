@@ -3,6 +3,7 @@
 use super::{
     amqp::{Message, Property},
     error::Result,
+    origin::Left,
     reader::Reader,
     selection::Selection,
     session::{Event, Session},
@@ -16,6 +17,7 @@ pub struct Scan<'a> {
     selection: &'a Selection,
     wanted: u64,
     undated: u64,
+    left: Left,
     /// Those seen so far. `None` stands for a message that sets no priority.
     priorities: Vec<Option<u8>>,
 }
@@ -37,7 +39,7 @@ impl<'a> Scan<'a> {
         let (reader, wanted) = (Reader::open(&session.amqp, source).await?, limit.unwrap_or(u64::MAX));
         let length = if selection.has_filters() { source.count.ready } else { source.count.ready.min(wanted) };
         (session.report)(Event::Began(length));
-        Ok(Self { session, reader, selection, wanted, undated: 0, priorities: Vec::new() })
+        Ok(Self { session, reader, selection, wanted, undated: 0, left: Left::new(), priorities: Vec::new() })
     }
 
     /// How many messages the queue had at the start, selected or not.
@@ -57,7 +59,7 @@ impl<'a> Scan<'a> {
             return Ok(None);
         }
         (self.session.report)(Event::Advanced(messages.len() as u64));
-        messages.retain(|message| self.selects(message));
+        messages.retain_mut(|message| self.selection.sort(message, &mut self.left) && self.selects(message));
         Ok(Some(messages))
     }
 
@@ -81,6 +83,7 @@ impl<'a> Scan<'a> {
     pub async fn finish(self) -> Result<()> {
         let closed = self.reader.close().await;
         (self.session.report)(Event::Ended);
+        self.session.report_left(&self.left);
         if self.undated > 0 {
             (self.session.report)(Event::Undated(self.undated));
         }

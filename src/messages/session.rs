@@ -7,10 +7,11 @@ use tokio_util::sync::CancellationToken;
 use super::{
     amqp::Amqp,
     error::{Error, Result},
+    origin::Left,
 };
 use crate::{
     broker::Broker,
-    topology::{Names, Passages, Policy, Setting, Snapshot},
+    topology::{Names, Passages, Policy, Setting, Snapshot, migration::Task},
 };
 
 /// It needs only the topology's names, so that a bad edit of the spec does not lock anybody out.
@@ -63,6 +64,13 @@ pub enum Event<'a> {
         queue: &'a str,
         count: u64,
     },
+    /// A move left this many, as they died in that other queue.
+    OthersLeft {
+        died_in: &'a str,
+        count: u64,
+    },
+    /// A migration begins this task.
+    Task(&'a Task),
     StillBound {
         queue: &'a str,
     },
@@ -76,6 +84,12 @@ impl Session {
     /// The vhost as it is now.
     pub(super) async fn observe(&self) -> Result<Snapshot> {
         Ok(self.broker.observe(self.snapshot.version, false).await?)
+    }
+
+    pub(super) fn report_left(&self, left: &Left) {
+        for (died_in, &count) in left {
+            died_in.iter().for_each(|died_in| (self.report)(Event::OthersLeft { died_in, count }));
+        }
     }
 
     pub(super) fn check_cancelled(&self) -> Result<()> {

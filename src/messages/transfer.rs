@@ -10,13 +10,15 @@ use super::{
     amqp::{Message, Receipt},
     error::{Error, Result},
     guard,
+    origin::Left,
     publisher::Publisher,
     reader::{Reader, Verdict},
     roster::Roster,
+    selection::Selection,
     session::{Event, Session},
     source::Source,
 };
-use crate::topology::Passages;
+use crate::topology::{Passages, migration::Refusal};
 
 /// How long a look at the broker's policies and bindings is trusted.
 const CHECK_LIFE: Duration = Duration::from_secs(5);
@@ -67,6 +69,7 @@ struct Pending {
 pub struct Transfer<'a> {
     session: &'a Session,
     action: &'a Action,
+    selection: &'a Selection,
     rate: Option<NonZeroU32>,
     next_turn: Instant,
     checked: Instant,
@@ -76,14 +79,37 @@ pub struct Transfer<'a> {
     pending: VecDeque<Vec<Pending>>,
     refused: u64,
     too_large: u64,
+    /// Read, and found to be another queue's.
+    left: Left,
+    pub has_left_some: bool,
     pub totals: Totals,
 }
 
 impl<'a> Transfer<'a> {
     /// The way was last found safe at `checked`.
-    pub fn new(session: &'a Session, action: &'a Action, rate: Option<NonZeroU32>, checked: Instant) -> Self {
+    pub fn new(
+        session: &'a Session,
+        action: &'a Action,
+        selection: &'a Selection,
+        rate: Option<NonZeroU32>,
+        checked: Instant,
+    ) -> Self {
         let (next_turn, pending, totals) = (Instant::now(), VecDeque::new(), Totals::default());
-        Self { session, action, rate, next_turn, checked, publisher: None, pending, refused: 0, too_large: 0, totals }
+        Self {
+            session,
+            action,
+            selection,
+            left: Left::new(),
+            has_left_some: false,
+            rate,
+            next_turn,
+            checked,
+            publisher: None,
+            pending,
+            refused: 0,
+            too_large: 0,
+            totals,
+        }
     }
 
     /// Settles messages that the reader holds already, at full speed.
@@ -109,6 +135,12 @@ impl<'a> Transfer<'a> {
             _ => self.settle_all(&mut reader).await,
         };
         (self.session.report)(Event::Ended);
+        let left = std::mem::take(&mut self.left);
+        self.has_left_some |= !left.is_empty();
+        // A list has left them out already.
+        if matches!(scope, Scope::First(_)) {
+            self.session.report_left(&left);
+        }
         outcome.and(settled).and(reader.close().await)?;
         if self.refused > 0 {
             return Err(Error::DestinationFull);
@@ -135,7 +167,10 @@ impl<'a> Transfer<'a> {
             if taken == 0 {
                 break;
             }
-            messages.retain(|message| scope.remove(message));
+            if messages.iter().any(|message| self.selection.stops_at(message)) {
+                return Err(Refusal::CameDirectly(reader.source.queue.clone()).into());
+            }
+            messages.retain_mut(|message| self.selection.sort(message, &mut self.left) & scope.remove(message));
             // Messages that are out of scope are read past in growing batches, whatever the rate.
             in_the_way = (taken - messages.len()) as u64 * if messages.is_empty() { 2 } else { 1 };
             for (i, burst) in messages.chunks(burst as usize).enumerate() {

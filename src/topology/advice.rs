@@ -10,6 +10,11 @@ impl Obstacle {
     pub fn problem(&self, owner: &Owner) -> Problem {
         match self {
             Self::Owned(problem) | Self::UnlistedBindings(problem) => problem.clone(),
+            Self::Migrating(queue) => Reason::MigrationUnfinished.because(format!(
+                "The migration of queue {queue:?} is unfinished, and new messages may be waiting in a holding queue. \
+                 Unless it is still running, run {} again.",
+                migrate(owner)
+            )),
             Self::QueueDown { queue, state } => Reason::QueueUnavailable.because(format!(
                 "Queue {queue:?} is not running (state: {}). Bring back the broker nodes that hold it.",
                 state.as_deref().unwrap_or("unknown")

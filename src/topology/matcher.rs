@@ -35,8 +35,12 @@ impl Matcher {
         Self { policies, steps_taken: AtomicUsize::new(0) }
     }
 
+    pub fn all(&self) -> impl Iterator<Item = &Policy> {
+        self.policies.iter().map(|(_, policy)| policy)
+    }
+
     pub fn named(&self, name: &str) -> Option<&Policy> {
-        self.policies.iter().map(|(_, policy)| policy).find(|policy| policy.name == name)
+        self.all().find(|policy| policy.name == name)
     }
 
     pub fn matching<'a>(&'a self, queue: &str, type_: QueueType) -> impl Iterator<Item = &'a Policy> {

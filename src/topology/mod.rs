@@ -71,6 +71,9 @@ mod unjam;
 // From a snapshot back to specs.
 pub mod import;
 
+// For queues that cannot be adopted as they stand.
+pub mod migration;
+
 #[cfg(test)]
 pub(crate) mod tests;
 

@@ -53,6 +53,11 @@ impl Names {
         format!("{}{CLAIM_SUFFIX}", self.queue)
     }
 
+    /// The exchange that records an unfinished migration.
+    pub fn migration(&self) -> String {
+        format!("{}.migration", self.queue)
+    }
+
     pub fn policy(queue: &str) -> String {
         format!("retrytopology.{queue}")
     }

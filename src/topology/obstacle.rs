@@ -11,6 +11,8 @@ pub enum Obstacle {
     Owned(Problem),
     /// The broker fails to list the bindings of the vhost.
     UnlistedBindings(Problem),
+    /// `kubectl retry migrate` is at work on this queue, or was stopped.
+    Migrating(String),
     QueueDown {
         queue: String,
         state: Option<String>,

@@ -75,6 +75,13 @@ pub(super) fn plan_with(
     desired.exchanges.insert(0, claim.exchange());
 
     let mut planner = Planner::new(snapshot);
+    if snapshot.is_migrating(names) {
+        if is_ours {
+            protect(topology, &desired, &mut planner);
+        }
+        let obstacles = vec![Obstacle::Migrating(names.queue.clone())];
+        return Plan { steps: planner.steps, obstacles, is_refused: true, queues: desired.queues, ..Plan::default() };
+    }
     let mut hazards = find_hazards(topology, &desired, snapshot);
     let mut obstacles = adoption::obstacles(topology, &desired, snapshot, is_ours);
     if *standing == Standing::Unclaimed {
@@ -231,7 +238,10 @@ fn protect(topology: &Topology, desired: &Desired, planner: &mut Planner) {
         if topology.queue_type == QueueType::Classic {
             planner.policy(Phase::Policies, &fallback::park(names));
         }
-        sources::reconnect(topology, &desired.feeds, planner);
+        // A migration has diverted them.
+        if !snapshot.is_migrating(names) {
+            sources::reconnect(topology, &desired.feeds, planner);
+        }
     }
 }
 

@@ -70,6 +70,10 @@ pub(super) enum Next {
 
 impl Removal {
     pub fn next(&mut self, deletion: &Deletion, claim: &Claim, standing: &Standing, reading: Reading) -> Next {
+        if reading.snapshot.is_migrating(&claim.names) {
+            let problem = Some(Obstacle::Migrating(claim.names.queue.clone()).problem(&claim.owner));
+            return Next::Done(Removed::Kept { why: "it is being migrated".into(), problem });
+        }
         self.began.get_or_insert(reading.began);
         self.empty.begin_reading();
         deletion.called_off.iter().for_each(|why| self.keep(why.clone()));

@@ -74,7 +74,7 @@ pub(super) struct Search<'a> {
 
 impl Search<'_> {
     /// The queues that a message with one of these keys can reach from there, before it dies in any.
-    fn queues(&self, kind: Destination, name: &str, keys: &Keys) -> Vec<String> {
+    pub fn queues(&self, kind: Destination, name: &str, keys: &Keys) -> Vec<String> {
         let (mut to_visit, mut visited, mut queues) = (vec![(kind, name)], HashSet::new(), Vec::new());
         while let Some(place) = to_visit.pop() {
             match place {

@@ -136,6 +136,21 @@ impl Snapshot {
         self.unlisted_bindings.is_some() || self.bindings_to(Destination::Queue, queue).next().is_some()
     }
 
+    pub fn is_migrating(&self, names: &Names) -> bool {
+        self.has_marked_exchange(&names.migration())
+    }
+
+    /// A copy of all that it holds.
+    pub(super) fn listing(&self) -> Listing {
+        Listing {
+            queues: self.queues.values().cloned().collect(),
+            exchanges: self.exchanges.values().cloned().collect(),
+            bindings: self.bindings.clone(),
+            policies: self.policies.values().cloned().collect(),
+            operator_policies: self.operator_policies.all().cloned().collect(),
+        }
+    }
+
     pub(super) fn claims(&self) -> &[Claim] {
         &self.claims
     }

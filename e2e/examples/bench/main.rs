@@ -5,6 +5,7 @@ mod crowd;
 mod fleet;
 mod flow;
 mod import;
+mod migration;
 mod plugin;
 mod rig;
 
@@ -26,6 +27,8 @@ enum Section {
     Plugin,
     /// `import` on 1,000 hand-built queues
     Import,
+    /// The longest wait of a message during a migration, and 50 queues with large backlogs
+    Migration,
 }
 
 /// Measures the operator and the plugin, and prints a Markdown table.
@@ -46,6 +49,7 @@ async fn measure(sections: &[Section]) {
             Section::Flow => flow::run().await,
             Section::Plugin => plugin::run().await,
             Section::Import => import::run().await,
+            Section::Migration => migration::run().await,
         }
     }
 }

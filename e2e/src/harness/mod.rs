@@ -1,5 +1,6 @@
 //! What a test works with: a namespace, a vhost, and the messages in it.
 
+mod application;
 mod chart;
 mod management;
 mod messages;
@@ -11,6 +12,7 @@ mod test;
 mod traffic;
 mod vhost;
 
+pub use application::{Account, Application, Running};
 pub use chart::{NAMESPACED, helm_install, helm_install_from, helm_uninstall};
 pub use management::Management;
 pub use messages::{Consumer, Message, Publisher, field_table, with_headers};

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use kube::ResourceExt;
+use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::{
@@ -16,7 +17,7 @@ use crate::{
     cli::{interrupt, progress::Progress},
     connection::Reference,
     messages::{
-        Session,
+        Event, Session,
         amqp::{Address, Amqp},
     },
     topology::{Claim, Names, Owner, Snapshot, Standing, Version},
@@ -72,25 +73,30 @@ pub struct NameArgument {
 }
 
 impl NameArgument {
-    pub async fn open(&self, flags: &ClusterFlags) -> Result<Session> {
+    pub async fn open(&self, flags: &ClusterFlags, with_statistics: bool) -> Result<Session> {
         let cluster = flags.connect().await?;
         let resource = cluster.get(&self.name).await?;
-        let (spec, claim) = claim_of(&resource)?;
-        let link = Link::open(&cluster, &cluster.namespace, spec).await?;
-        let (snapshot, amqp) = tokio::try_join!(link.snapshot(false), link.amqp(&cluster))?;
-        if let Standing::Taken { problem, .. } = cluster.standing(&claim, &spec.vhost, &snapshot).await {
-            bail!(problem);
-        }
-        let progress = Progress::default();
-        Ok(Session {
-            names: claim.names,
-            snapshot,
-            broker: link.broker,
-            amqp,
-            cancel: interrupt::on_signal(),
-            report: Box::new(move |event| progress.report(event)),
-        })
+        let (session, _) = open_session(&cluster, &resource, CancellationToken::new(), with_statistics).await?;
+        Ok(Session { cancel: interrupt::on_signal(), ..session })
     }
+}
+
+pub async fn open_session(
+    cluster: &Cluster,
+    resource: &Stored,
+    cancel: CancellationToken,
+    with_statistics: bool,
+) -> Result<(Session, Standing)> {
+    let (spec, claim) = claim_of(resource)?;
+    let link = Link::open(cluster, &cluster.namespace, spec).await?;
+    let (snapshot, amqp) = tokio::try_join!(link.snapshot(with_statistics), link.amqp(cluster))?;
+    let standing = cluster.standing(&claim, &spec.vhost, &snapshot).await;
+    if let Standing::Taken { problem, .. } = standing {
+        bail!(problem);
+    }
+    let progress = Progress::default();
+    let report = Box::new(move |event: Event| progress.report(event));
+    Ok((Session { names: claim.names, snapshot, broker: link.broker, amqp, cancel, report }, standing))
 }
 
 pub fn claim_of(resource: &Stored) -> Result<(&RetryTopologySpec, Claim)> {

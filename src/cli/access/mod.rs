@@ -5,4 +5,4 @@ mod link;
 mod tunnel;
 
 pub use cluster::{Cluster, ClusterFlags};
-pub use link::{Link, NameArgument, claim_of};
+pub use link::{Link, NameArgument, claim_of, open_session};

@@ -6,6 +6,7 @@ use amq_protocol::protocol::{
     AMQPClass,
     queue::{AMQPMethod, Declare},
 };
+use amq_protocol::types::{AMQPValue, FieldTable};
 use tokio::{sync::Mutex, time::Instant};
 
 use super::{address::Address, connection::Connection, error::AmqpError};
@@ -65,6 +66,16 @@ impl Amqp {
                 return Ok(Count { ready: state.message_count.into(), consumers: state.consumer_count.into() });
             }
         }
+    }
+
+    /// The queue lasts as long as the connection, and nobody else can declare it meanwhile.
+    pub(in crate::messages) async fn hold_exclusive_queue(&self, name: &str) -> Result<Connection, AmqpError> {
+        let mut connection = self.open_counter().await?;
+        // The vhost's default type may be one that cannot be exclusive.
+        let mut arguments = FieldTable::default();
+        arguments.insert("x-queue-type".into(), AMQPValue::LongString("classic".into()));
+        let declare = Declare { queue: Connection::name(name)?, exclusive: true, arguments, ..Declare::default() };
+        connection.call(CHANNEL, AMQPClass::Queue(AMQPMethod::Declare(declare))).await.map(|_| connection)
     }
 
     pub async fn close(&self) {

@@ -99,7 +99,12 @@ impl<'a> Field<'a> {
     }
 
     pub fn as_str(self) -> Option<&'a str> {
-        str::from_utf8(self.contents(b'S')?).ok()
+        str::from_utf8(self.as_bytes()?).ok()
+    }
+
+    /// A string, which need not be UTF-8.
+    pub fn as_bytes(self) -> Option<&'a [u8]> {
+        self.contents(b'S')
     }
 
     pub fn as_table(self) -> Option<Table<'a>> {

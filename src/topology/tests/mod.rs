@@ -5,6 +5,7 @@ pub mod model;
 mod operator;
 
 mod accidents;
+mod migration;
 mod nacks;
 mod obstacles;
 mod properties;

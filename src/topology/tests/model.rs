@@ -121,7 +121,7 @@ impl Model {
                 self.listing.bindings.retain(|state| state.binding != *binding);
                 self.listing.bindings.push(BindingState { binding: binding.clone(), properties_key: String::new() });
             }
-            Step::Unbind(state) => self.listing.bindings.retain(|other| other != state),
+            Step::Unbind(state) => self.listing.bindings.retain(|other| other.binding != state.binding),
             Step::Look(..) if self.refuses_looks => return Err("500".into()),
             Step::Look(queue, count) => return Ok(self.get(queue, *count, false)),
             Step::Release(queue, count) => return Ok(self.get(queue, *count, true)),

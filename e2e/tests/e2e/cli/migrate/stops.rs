@@ -1,0 +1,99 @@
+//! A migration that cannot go on gives the old queue everything back.
+
+use e2e::{Application, Process, Test, binary, eventually, inventory};
+use serde_json::json;
+
+use super::{QUICK, assert_nothing_is_left_over, keys, migrate, queue, retry, with_dead_letter_queue};
+
+#[tokio::test]
+async fn publishers_that_use_the_default_exchange_must_be_paused() {
+    let t = Test::start().await;
+    let v = &t.vhost;
+    queue(v, "unbound", json!({}), &[]).await;
+    for name in ["used", "busy"] {
+        queue(v, name, json!({}), &[("shop", name)]).await;
+        v.publish("shop", name, [0]).await;
+    }
+    for name in ["unbound", "used", "busy"] {
+        t.apply(name, QUICK).await;
+    }
+    v.publish("", "unbound", [0]).await;
+    v.publish("", "used", [1]).await;
+    let before = inventory(v).await;
+
+    let publisher = async {
+        let is_watched = async || v.get("queues", "busy").await["consumers"] == 1;
+        eventually("the migration to watch the queue", is_watched).await;
+        v.publish("", "busy", [1]).await;
+    };
+    let (unbound, used, busy, ()) = tokio::join!(
+        retry(&t, "migrate unbound --yes"),
+        retry(&t, "migrate used --yes"),
+        retry(&t, "migrate busy --yes --publishers-paused"),
+        publisher
+    );
+    assert!(used.stdout.contains("has its bindings and messages back"), "{used:?}");
+    for run in [unbound, used, busy] {
+        assert!(run.failure().contains("--publishers-paused"));
+    }
+    eventually("all to be as it was", async || inventory(v).await == before).await;
+    assert_eq!(keys(v, "used").await, ["0 used", "1 used"]);
+
+    migrate(&t, "unbound busy --publishers-paused").await;
+    assert_eq!(keys(v, "unbound").await, ["0 unbound"]);
+    assert_eq!(keys(v, "busy").await, ["0 busy", "1 busy"]);
+}
+
+#[tokio::test]
+async fn ctrl_c_puts_everything_back_and_a_second_command_is_kept_out() {
+    let t = Test::start().await;
+    with_dead_letter_queue(&t.vhost, "orders", "classic").await;
+    // It holds a message, so the queue is never proven empty.
+    let mut slow = t.vhost.consume_with_prefetch("orders", 1).await;
+    t.vhost.publish("shop", "orders", 0..3).await;
+    let _held = slow.next().await;
+    t.apply("orders", QUICK).await;
+    let mut command = t.command(binary("kubectl-retry")).into_std();
+    let process = Process::spawn(command.args(["migrate", "orders", "--yes"]), &t.folder.join("log"));
+    t.vhost.wait_count("orders.migration.hold", 2).await;
+    assert!(retry(&t, "migrate orders --yes").await.failure().contains("another `kubectl retry migrate`"));
+
+    process.signal(libc::SIGINT);
+    assert_eq!(process.ended().await.code(), Some(130), "{}", process.log());
+    assert_eq!(keys(&t.vhost, "orders").await, ["1 orders", "2 orders"]);
+    assert_nothing_is_left_over(&t).await;
+    t.reason("orders", "QueueConflict").await;
+}
+
+mod local {
+    use super::*;
+
+    #[tokio::test]
+    async fn an_application_that_wins_the_race_for_the_name_keeps_its_queue_and_messages() {
+        let t = Test::options().operator_stopped().start().await;
+        let declares = Some(with_dead_letter_queue(&t.vhost, "orders", "quorum").await);
+        let application = Application { declares, ..Application::on("orders") }.start(&t.vhost).await;
+        let proxy = t.proxy("rabbitmq").await;
+        t.apply("orders", QUICK).await;
+        proxy.hang_at(|request| {
+            request.method == "PUT" && request.path.starts_with("/api/queues/") && request.path.ends_with("/orders")
+        });
+        let referee = async {
+            let is_in_gap = || {
+                proxy
+                    .writes()
+                    .iter()
+                    .any(|it| it.method == "PUT" && it.path.starts_with("/api/queues/") && it.path.ends_with("/orders"))
+            };
+            eventually("the gap", async || is_in_gap()).await;
+            application.flow().await;
+            proxy.resume();
+        };
+        let (run, ()) = tokio::join!(retry(&t, "migrate orders --yes"), referee);
+        assert!(run.failure().contains("won the race"));
+        application.flow().await;
+        println!("after a lost race: {:?}", application.settle("orders.dlq").await);
+        assert_nothing_is_left_over(&t).await;
+        assert_eq!(t.vhost.get("queues", "orders").await["arguments"]["x-dead-letter-exchange"], "dead");
+    }
+}
