@@ -2,7 +2,7 @@
 //!
 //! Users, permissions and the URIs of shovels are never parsed, so no note or error can quote them.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
 use serde_json::{Value, error::Category};
@@ -11,12 +11,11 @@ use super::{
     Vhost,
     draft::some_of,
     entries::{BindingEntry, ExchangeEntry, Parameter, PolicyEntry, QueueEntry},
+    policies,
 };
 use crate::{
-    api::{ExchangeType, QueueType, parsed_size, pruned},
-    topology::{
-        BindingState, Exchange, ExchangeState, Listing, Policy, QueueState, Snapshot, Version, matcher::Matcher,
-    },
+    api::{ExchangeType, parsed_size, pruned},
+    topology::{BindingState, Exchange, ExchangeState, Listing, Policy, QueueState, Snapshot, Version},
 };
 
 pub const MAX_DEFINITIONS_BYTES: usize = 32 << 20;
@@ -96,7 +95,7 @@ pub fn read_definitions(json: &str, vhost: Option<&str>, version: Option<Version
     let operator_policies = parameters.filter_map(Parameter::operator_policy).collect::<Result<_, _>>();
     let operator_policies = operator_policies.map_err(DefinitionsError::Malformed)?;
 
-    let queue_notes = assign_policies(&mut queues, &policies);
+    let queue_notes = policies::assign(&mut queues, &policies);
     let listing = Listing {
         queues,
         exchanges: exchanges.map(|exchange| ExchangeState { exchange, policy: None }).collect(),
@@ -162,28 +161,4 @@ impl File {
         ];
         given.into_iter().flatten().find(|type_| *type_ != "undefined").unwrap_or("classic").into()
     }
-}
-
-/// Does what the broker would. Returns a note for each queue whose policy is not certain.
-fn assign_policies(queues: &mut [QueueState], policies: &[Policy]) -> HashMap<String, String> {
-    // Ours are only on queues that have a resource already, and would use up the room for patterns.
-    let matcher = Matcher::ranked(policies.iter().filter(|policy| !policy.name.starts_with("retrytopology")).cloned());
-    let mut notes = HashMap::new();
-    for queue in queues {
-        let type_ = if queue.type_ == "quorum" { QueueType::Quorum } else { QueueType::Classic };
-        let mut matching = matcher.matching(&queue.name, type_);
-        let first = matching.next();
-        let tied = first.and_then(|first| matching.next().filter(|second| second.rank() == first.rank()));
-        let doubt = tied.map(|policy| (policy, "it ties with another"));
-        let doubt =
-            doubt.or_else(|| Some((matcher.undecided(&queue.name, type_).next()?, "its pattern was not tried")));
-        if let Some((Policy { name, .. }, why)) = doubt {
-            let note =
-                format!("Policy {name:?} is not counted, but may apply: {why}. Import from the broker to be sure.");
-            notes.insert(queue.name.clone(), note);
-        }
-        drop(matching);
-        queue.policy = first.map(|policy| policy.name.clone());
-    }
-    notes
 }

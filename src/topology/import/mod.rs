@@ -9,6 +9,7 @@ mod definitions;
 mod draft;
 mod entries;
 mod naming;
+mod policies;
 mod queue;
 mod resources;
 mod retries;
