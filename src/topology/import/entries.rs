@@ -1,9 +1,24 @@
 //! The objects of a definitions file, with the defaults that the broker gives to fields that are left out.
 
-use serde::Deserialize;
-use serde_json::{Number, value::RawValue};
+use serde::{Deserialize, Deserializer, de::Error};
+use serde_json::{Map, Number, Value, value::RawValue};
 
 use crate::topology::{Binding, BindingState, Destination, Exchange, Policy, QueueState, Table};
+
+/// The broker refuses any other value for these, as arguments and in policies.
+const WHOLE_NUMBERS: [&str; 6] =
+    ["message-ttl", "max-length", "max-length-bytes", "delivery-limit", "expires", "max-priority"];
+
+/// A limit such as `"5000"` must not pass for no limit.
+fn checked_table<'de, D: Deserializer<'de>>(from: D) -> Result<Table, D::Error> {
+    let table = Option::<Table>::deserialize(from)?.unwrap_or_default();
+    let is_wrong =
+        |(key, value): &(&str, &Value)| WHOLE_NUMBERS.contains(&key.trim_start_matches("x-")) && !value.is_i64();
+    if let Some((key, value)) = table.iter().find(is_wrong) {
+        return Err(Error::custom(format!("{key} is {value}, but RabbitMQ takes only a whole number, such as 5000")));
+    }
+    Ok(table)
+}
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with a name")]
@@ -14,7 +29,8 @@ pub(super) struct QueueEntry {
     type_: Option<String>,
     durable: Option<bool>,
     auto_delete: Option<bool>,
-    arguments: Option<Table>,
+    #[serde(default, deserialize_with = "checked_table")]
+    arguments: Table,
 }
 
 #[derive(Deserialize)]
@@ -45,12 +61,12 @@ pub(super) struct BindingEntry {
 #[serde(expecting = "an object with a pattern and a definition")]
 pub(super) struct PolicyEntry {
     pub vhost: Option<String>,
-    #[serde(default)]
     name: String,
     pattern: String,
     #[serde(rename = "apply-to")]
     apply_to: Option<String>,
     priority: Option<Number>,
+    #[serde(deserialize_with = "checked_table")]
     definition: Table,
 }
 
@@ -65,7 +81,7 @@ pub(super) struct Parameter {
 
 impl QueueEntry {
     pub fn state(self, default_type: &str) -> QueueState {
-        let arguments = self.arguments.unwrap_or_default();
+        let arguments = self.arguments;
         let type_ = arguments.text("x-queue-type").or(self.type_.as_deref()).unwrap_or(default_type);
         QueueState {
             // Some exports give the module, as in `rabbit_quorum_queue`.
@@ -113,9 +129,12 @@ impl Parameter {
     pub fn operator_policy(self) -> Option<Result<Policy, String>> {
         self.component.filter(|component| component == "operator_policy")?;
         let name = self.name.unwrap_or_default();
-        Some(match serde_json::from_str(self.value.as_deref().map_or("", RawValue::get)) {
-            Ok(entry) => Ok(PolicyEntry { name, ..entry }.into()),
-            Err(_) => Err(format!("the value of operator policy {name:?} must have a pattern and a definition")),
-        })
+        let entry =
+            serde_json::from_str(self.value.as_deref().map_or("", RawValue::get)).ok().and_then(|mut fields| {
+                Map::insert(&mut fields, "name".into(), name.as_str().into());
+                PolicyEntry::deserialize(fields).ok()
+            });
+        let fault = || format!("the value of operator policy {name:?} must have a pattern and a valid definition");
+        Some(entry.map(Policy::from).ok_or_else(fault))
     }
 }

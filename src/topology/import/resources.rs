@@ -108,6 +108,10 @@ impl<'a> Importer<'a> {
         if let Some(owner) = self.owners.get(&state.name) {
             return Err(format!("it belongs to RetryTopology {owner}"));
         }
+        // Such as the holding queue of a migration, or a ladder that `render` built.
+        if state.policy.as_ref().is_some_and(|policy| policy.starts_with("retrytopology")) {
+            return Err("it is under a policy that retry-topology wrote".into());
+        }
         Err(match self.wiring.nodes[state.name.as_str()].kind {
             _ if !state.is_running() => "it is not running, so the broker does not say which policy it is under".into(),
             _ if !["classic", "quorum"].contains(&state.type_.as_str()) => {
@@ -173,9 +177,7 @@ impl<'a> Importer<'a> {
         for managed in &desired.queues {
             let name = &managed.queue.name;
             if matches!(managed.role, Role::Wait { .. }) && snapshot.queue(name).is_some() {
-                draft.note(format!(
-                    "The ladder needs the name {name:?}. Delete that queue once it is empty and unused."
-                ));
+                draft.note(format!("`kubectl retry migrate` must replace queue {name:?}. Stop declaring it."));
             } else {
                 let hazards = hazards::of_queue(managed, topology, snapshot);
                 draft.notes.extend(hazards.iter().map(|hazard| hazard.problem(&owner).to_string()));

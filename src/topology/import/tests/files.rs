@@ -52,6 +52,7 @@ fn an_error_names_the_place_and_quotes_no_password() {
         (r#"{"users": [{"password": hunter2}]}"#, "not JSON"),
         (r#"{"users": [{"password": "hunter2"}]}"#, "declares no queue"),
         (r#"{"parameters": ["amqp://app:hunter2@mq"]}"#, "line 1 column"),
+        (r#"{"queues": [{"name": "q", "arguments": {"x-message-ttl": "5"}}]}"#, "queues[0].arguments: x-message-ttl"),
         (r#""hunter2""#, "line 1 column"),
         (r#"{"queues": [{"name": "q"}]} hunter2"#, "trailing characters"),
     ];

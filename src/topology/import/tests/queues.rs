@@ -117,8 +117,12 @@ fn a_queue_that_can_have_no_resource_is_listed_or_if_named_refused() {
     let claim = Claim { owner: Owner::parse("shop/other").unwrap(), names };
     let shape = (Shape::new().add("exchanges", json!(claim.exchange())).queue("owned", json!({})))
         .queue("log", json!({"x-queue-type": "stream"}))
-        .queue("a.unroutable", json!({}));
-    for (queue, why) in [("owned", "shop/other"), ("log", "\"stream\""), ("a.unroutable", "reserved")] {
+        .queue("a.unroutable", json!({}))
+        .queue("held", json!({}))
+        .add("policies", json!({"name": "retrytopology.held", "pattern": "^held$", "definition": {}}));
+    for (queue, why) in
+        [("owned", "shop/other"), ("held", "retry-topology wrote"), ("log", "\"stream\""), ("a.unroutable", "reserved")]
+    {
         assert_noted(&shape.import(&[]).unwrap().notes, why);
         assert_noted(&[shape.import(&[queue]).unwrap_err().to_string()], why);
     }

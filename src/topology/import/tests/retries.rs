@@ -148,7 +148,7 @@ fn old_objects_with_the_ladders_names_are_avoided_or_noted() {
         .queue("orders.parked", json!({}));
     let draft = shape.resource("orders");
     assert_eq!(draft.names().parked, "orders.parking");
-    for text in ["replace exchange \"orders.dlx\"", "Other queues dead-letter", "needs the name \"orders.wait.1\""] {
+    for text in ["replace exchange \"orders.dlx\"", "Other queues dead-letter", "replace queue \"orders.wait.1\""] {
         assert_noted(&draft.notes, text);
     }
 }
