@@ -39,7 +39,9 @@ impl<'a> Retries<'a> {
     pub fn find(wiring: &'a Wiring<'a>) -> Self {
         let mut retries = Self { wiring, republished: HashMap::new() };
         for (&queue, node) in wiring.nodes.iter().filter(|(_, node)| node.kind == Kind::Wait) {
-            if node.origins.is_empty() {
+            // Celery and NServiceBus build any delay from a cascade of wait queues. That is no list of retries.
+            let is_cascade = node.targets.iter().filter(|next| wiring.nodes[*next].kind == Kind::Wait).count() > 1;
+            if node.origins.is_empty() && !is_cascade {
                 let bindings = wiring.bindings_to(queue);
                 bindings.iter().for_each(|binding| retries.add(queue, Some(binding)));
                 if bindings.is_empty() {
@@ -117,7 +119,7 @@ impl<'a> Retries<'a> {
             self.bind(draft, republished);
         } else {
             draft.spec.retry.delays = Some(Vec::new());
-            draft.note("No wait queue was found, so the first failure parks. For retries, fill in retry.delays.");
+            draft.note("No retry route was found, so the first failure parks. For retries, fill in retry.delays.");
         }
         self.note_dead_letters(draft, &rejected);
     }

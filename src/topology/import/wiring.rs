@@ -149,7 +149,8 @@ impl<'a> Wiring<'a> {
         let is_further_out =
             |target: &Node| target.hints.dead > node.hints.dead || target.hints.waiting > node.hints.waiting;
         if node.hints.waiting > 0 {
-            return targets().any(|target| !is_further_out(target));
+            let ends_a_cascade = node.ttl.is_some() && node.targets.is_empty() && Hints::of(exchange).waiting > 0;
+            return ends_a_cascade || targets().any(|target| !is_further_out(target));
         }
         let passes_on = |target: &Node| {
             node.expires_before(target) && target.targets.iter().any(|next| self.nodes[next].targets.is_empty())

@@ -118,6 +118,24 @@ fn a_wait_queue_without_a_ttl_leaves_the_delays_to_the_user() {
 }
 
 #[test]
+fn a_cascade_that_builds_any_delay_is_left_alone() {
+    let mut shape = Shape::new().exchange("delay0", "topic").queue("tasks", json!({})).bound("shop", "tasks");
+    for level in 1..=3 {
+        let (name, next, skipped) = (format!("delay{level}"), format!("delay{}", level - 1), "*.".repeat(3 - level));
+        let past = json!({
+            "source": name, "destination": next, "destination_type": "exchange", "routing_key": format!("{skipped}0.#"),
+        });
+        shape = (shape.exchange(&name, "topic").add("bindings", past))
+            .queue(&name, dies_to(&next, None, Some(1_000 << level)))
+            .bound(&name, &format!("{skipped}1.#"));
+    }
+    assert_eq!(shape.work_queues(), ["tasks"]);
+    let delivery =
+        json!({"source": "delay0", "destination": "tasks", "destination_type": "queue", "routing_key": "#.tasks"});
+    assert_eq!(retry(&shape.add("bindings", delivery), "tasks"), rejects(&[]));
+}
+
+#[test]
 fn a_word_in_a_work_queues_name_does_not_hide_it() {
     let shape = (Shape::new().queue("payment.retry", dies_to("", Some("payment.retry.dlq"), Some(60_000))))
         .queue("payment.retry.dlq", json!({}))
