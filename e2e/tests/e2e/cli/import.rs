@@ -56,7 +56,7 @@ async fn hand_built() -> Test {
 }
 
 #[tokio::test]
-async fn each_resource_is_ready_or_waits_only_for_a_migration() {
+async fn each_resource_is_ready_at_once_or_after_a_migration() {
     let t = hand_built().await;
     let policies = t.vhost.names("policies").await;
     let manifests = import(&t, "").await;
@@ -81,6 +81,11 @@ async fn each_resource_is_ready_or_waits_only_for_a_migration() {
         let message = t.reason(name, reason).await;
         assert!(message.contains("kubectl retry migrate") && !message.contains("dropPolicyKeys"), "{message}");
         assert_eq!(t.get(name).await["spec"]["queue"]["type"], type_);
+    }
+    retry(&t, "migrate keyed urgent counted --yes --publishers-paused").await.success();
+    for name in ["keyed", "urgent", "counted"] {
+        t.reconcile(name).await;
+        t.ready(name).await;
     }
     let refusal = retry(&t, &format!("import looped --secret rabbitmq --vhost {}", t.vhost.name)).await.failure();
     assert!(refusal.contains(&format!("belongs to RetryTopology {}/looped", t.namespace)), "{refusal}");
