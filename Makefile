@@ -73,7 +73,7 @@ test-versions: ## Run the end-to-end tests on the other RabbitMQ and Kubernetes 
 test-installed: build ## Run the demo with binaries from `cargo install --git` and from `cargo package`
 	$(WITH_STACK) e2e/installed.sh $(STACK)
 
-bench: ## Measure release builds; SECTIONS='single bulk fleet crowd flow plugin' picks some
+bench: ## Measure release builds; SECTIONS='single bulk fleet crowd flow plugin import migration' picks some
 	cargo build --workspace --locked --release --bins --example bench
 	@$(WITH_STACK) $(dir $(BUILT))release/examples/bench $(SECTIONS)
 

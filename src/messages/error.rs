@@ -60,7 +60,7 @@ pub enum Error {
     )]
     NotEmptied(String),
     #[error(
-        "queue {0:?} is full, and took no message for a minute; start its consumers or raise its limit, and run this again"
+        "queue {0:?} had no room for a minute; start its consumers, or raise its maxLength or messageTtl, and run this again"
     )]
     NoRoom(String),
     #[error(

@@ -21,6 +21,8 @@ use crate::{
     },
 };
 
+/// How many messages a paced move first puts before the consumers.
+const FIRST_LINE: u64 = 8;
 const POLL: Duration = Duration::from_secs(1);
 /// How long a full queue may take no message, and cancelled consumers may take to come back.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -91,7 +93,7 @@ impl Worker<'_> {
     /// Returns how many it moved.
     async fn carry(&mut self, route: &Move) -> Result<u64> {
         let _turn = self.locks.queue(&route.from).await;
-        let (mut total, mut progressed) = (0, Instant::now());
+        let (mut total, mut progressed, mut line) = (0, Instant::now(), FIRST_LINE);
         loop {
             let count = self.session.amqp.count(&route.from).await?;
             // A consumer could reject a message straight into the gap.
@@ -103,7 +105,11 @@ impl Worker<'_> {
             if !self.may_read(route, count.consumers)? {
                 return Ok(total);
             }
-            let (moved, outcome) = self.carry_some(route).await;
+            let (moved, outcome) = self.carry_some(route, route.is_paced.then_some(line)).await;
+            // The line may grow for as long as the consumers empty it at once.
+            if route.is_paced && moved > 0 && self.session.amqp.count(&route.to).await?.ready == 0 {
+                line += line / 4;
+            }
             self.summary.add(route, moved);
             total += moved;
             match outcome {
@@ -135,8 +141,8 @@ impl Worker<'_> {
         Ok(false)
     }
 
-    /// As many as there is room for.
-    async fn carry_some(&self, route: &Move) -> (u64, Result<()>) {
+    /// As many as there is room for. `line` is the most ready messages that the destination is to have.
+    async fn carry_some(&self, route: &Move, line: Option<u64>) -> (u64, Result<()>) {
         let (session, action) = (&*self.session, Action::carry(route));
         let job = async {
             // A full queue that keeps the newest refuses nothing, and would drop the backlog.
@@ -145,7 +151,7 @@ impl Worker<'_> {
                 settings.number("max-length").filter(|_| settings.text("overflow").as_deref() == Some("drop-head"));
             let mut selection = Selection { sorting: Some(route.sorting.clone()), ..Selection::default() };
             selection.stops_at_direct = route.from == session.names.queue && !self.migration.publishers_paused;
-            if let Some(cap) = cap.filter(|_| route.sorting.is_backlog) {
+            if let Some(cap) = cap.filter(|_| route.sorting.is_backlog).into_iter().chain(line).min() {
                 selection.limit = Some(cap.saturating_sub(session.amqp.count(&route.to).await?.ready));
             }
             let (totals, outcome) = Job::new(session, &action, &selection, None).await?.run().await;

@@ -18,6 +18,8 @@ use crate::topology::{
 
 /// Under a shorter TTL, the backlog could expire before the consumers are back.
 const SHORT_TTL: Duration = Duration::from_secs(3_600);
+/// Under a shorter one, it could expire behind what has piled up during the pause.
+const VERY_SHORT_TTL: Duration = Duration::from_secs(300);
 
 #[derive(Debug)]
 pub struct Outline {
@@ -38,6 +40,7 @@ struct Planner<'a> {
     names: &'a Names,
     snapshot: &'a Snapshot,
     survey: &'a Survey,
+    is_paced: bool,
     tasks: Vec<Task>,
 }
 
@@ -45,7 +48,7 @@ impl Migration {
     pub fn plan(&self, snapshot: &Snapshot) -> Result<Outline, Refusal> {
         let (names, survey) = (self.names(), &self.survey(snapshot));
         self.check(survey, snapshot)?;
-        let mut planner = Planner { names, snapshot, survey, tasks: Vec::new() };
+        let mut planner = self.planner(snapshot, survey);
         let [work, parked] = Holding::both(names);
         let is_used = |it: &&Holding| survey.pauses(it, names) || (it.has_remains(snapshot) && !self.is_new(snapshot));
         let holdings: Vec<&Holding> = [&work, &parked].into_iter().filter(is_used).collect();
@@ -55,7 +58,7 @@ impl Migration {
             planner.pause(&work, &parked);
         }
         let feeds = planner.build_ladder();
-        if !holdings.is_empty() && survey.record.consumers > 0 && self.has_short_ttl() {
+        if !holdings.is_empty() && self.races_ttl(survey, SHORT_TTL) {
             planner.tasks.push(Task::AwaitConsumer(names.queue.clone()));
         }
         planner.give_back(&holdings, feeds);
@@ -80,7 +83,7 @@ impl Migration {
         if self.is_new(snapshot) || lacks_queue || !survey.pauses(&both[0], names) {
             return None;
         }
-        let mut planner = Planner { names, snapshot, survey, tasks: Vec::new() };
+        let mut planner = self.planner(snapshot, survey);
         holdings.iter().for_each(|holding| planner.steps(holding.build(snapshot)));
         // These were written for the new queue, and would change how the old one behaves.
         if snapshot.exchange(&names.claim()).is_none() {
@@ -99,9 +102,15 @@ impl Migration {
         work.direct_bindings(snapshot).next().is_some()
     }
 
-    fn has_short_ttl(&self) -> bool {
+    fn planner<'a>(&'a self, snapshot: &'a Snapshot, survey: &'a Survey) -> Planner<'a> {
+        let is_paced = self.races_ttl(survey, VERY_SHORT_TTL);
+        Planner { names: self.names(), snapshot, survey, is_paced, tasks: Vec::new() }
+    }
+
+    /// Whether the queue had consumers, which must get to each message in less than this time.
+    fn races_ttl(&self, survey: &Survey, time: Duration) -> bool {
         let ttl = self.topology.settings.get(MESSAGE_TTL).and_then(|ttl| ttl.as_u64());
-        ttl.is_some_and(|ttl| Duration::from_millis(ttl) < SHORT_TTL)
+        survey.record.consumers > 0 && ttl.is_some_and(|ttl| Duration::from_millis(ttl) < time)
     }
 }
 
@@ -120,7 +129,8 @@ impl Planner<'_> {
         if cargo == Cargo::Parked {
             (sorting.backlog_of, sorting.is_backlog) = (None, false);
         }
-        Move { cargo, from: from.into(), exchange: exchange.into(), to: to.into(), sorting }
+        let is_paced = self.is_paced && to == self.names.queue;
+        Move { cargo, from: from.into(), exchange: exchange.into(), to: to.into(), sorting, is_paced }
     }
 
     fn retries(&self, exchange: &str, to: &str) -> Vec<Move> {
@@ -130,7 +140,14 @@ impl Planner<'_> {
             let way_back = view.settings(wait).text(DEAD_LETTER_EXCHANGE);
             let cut_off = self.is_replaced(wait) || way_back.is_some_and(|it| in_the_way.exchanges.contains(&it));
             let sorting = Sorting::retries(&self.names.queue, &record.wait_queues, wait, cut_off, view);
-            Move { cargo: Cargo::Retries, from: wait.clone(), exchange: exchange.into(), to: to.into(), sorting }
+            Move {
+                cargo: Cargo::Retries,
+                from: wait.clone(),
+                exchange: exchange.into(),
+                to: to.into(),
+                sorting,
+                is_paced: false,
+            }
         });
         moves.collect()
     }
@@ -213,6 +230,7 @@ impl Planner<'_> {
             exchange: names.park(),
             to: names.parked.clone(),
             sorting: Sorting::dead_letters(&names.queue, &record.wait_queues),
+            is_paced: false,
         }));
         self.tasks.extend(moves.into_iter().map(Task::Move));
     }

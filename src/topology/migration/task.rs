@@ -33,6 +33,8 @@ pub struct Move {
     /// The queue that it leads to.
     pub to: String,
     pub sorting: Sorting,
+    /// Only as fast as consumers take them, as they would expire in a long line.
+    pub is_paced: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

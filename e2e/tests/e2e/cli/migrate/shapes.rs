@@ -130,15 +130,18 @@ async fn a_backlog_outlasts_its_ttl_in_the_holding_queue() {
             bindings.iter().all(|it| it["destination"] != "orders" || it["source"] == "")
         };
         e2e::eventually("the diversion", is_diverted).await;
-        v.publish("shop", "key", 0..20).await;
-        v.publish_with("shop", "key", "20", BasicProperties::default().with_expiration("1".into())).await;
+        v.publish("shop", "key", 0..70).await;
+        v.publish_with("shop", "key", "70", BasicProperties::default().with_expiration("1".into())).await;
         e2e::eventually("the new queue", async || v.names("exchanges").await.contains(&"orders.owner".into())).await;
         // The messages wait for a consumer.
         assert_eq!(v.count("orders").await, 0);
-        let (mut consumer, mut numbers) = (v.consume("orders").await, std::collections::BTreeSet::new());
-        while numbers.len() < 21 {
+        let (mut consumer, mut numbers) =
+            (v.consume_with_prefetch("orders", 1).await, std::collections::BTreeSet::new());
+        while numbers.len() < 71 {
             let message = consumer.next().await;
             numbers.insert(message.number());
+            // At this pace the whole backlog takes longer than the TTL.
+            tokio::time::sleep(std::time::Duration::from_millis(150)).await;
             message.ack().await;
         }
     };
