@@ -1,7 +1,10 @@
 //! A migration that cannot go on gives the old queue everything back.
 
-use e2e::{Application, Process, Test, binary, eventually, inventory};
+use std::{pin::pin, time::Duration};
+
+use e2e::{Application, Process, Request, Test, binary, eventually, inventory};
 use serde_json::json;
+use tokio::time::timeout;
 
 use super::{QUICK, assert_nothing_is_left_over, keys, migrate, queue, retry, with_dead_letter_queue};
 
@@ -21,17 +24,19 @@ async fn publishers_that_use_the_default_exchange_must_be_paused() {
     v.publish("", "used", [1]).await;
     let before = inventory(v).await;
 
-    let publisher = async {
-        let is_watched = async || v.get("queues", "busy").await["consumers"] == 1;
-        eventually("the migration to watch the queue", is_watched).await;
-        v.publish("", "busy", [1]).await;
+    // This one claims a pause, but its publisher goes on.
+    let busy = async {
+        let (mut run, mut published) = (pin!(retry(&t, "migrate busy --yes --publishers-paused")), 1);
+        loop {
+            if let Ok(output) = timeout(Duration::from_millis(500), &mut run).await {
+                return (output, published);
+            }
+            v.publish("", "busy", [published]).await;
+            published += 1;
+        }
     };
-    let (unbound, used, busy, ()) = tokio::join!(
-        retry(&t, "migrate unbound --yes"),
-        retry(&t, "migrate used --yes"),
-        retry(&t, "migrate busy --yes --publishers-paused"),
-        publisher
-    );
+    let (unbound, used, (busy, published)) =
+        tokio::join!(retry(&t, "migrate unbound --yes"), retry(&t, "migrate used --yes"), busy);
     assert!(used.stdout.contains("has its bindings and messages back"), "{used:?}");
     for run in [unbound, used, busy] {
         assert!(run.failure().contains("--publishers-paused"));
@@ -41,7 +46,7 @@ async fn publishers_that_use_the_default_exchange_must_be_paused() {
 
     migrate(&t, "unbound busy --publishers-paused").await;
     assert_eq!(keys(v, "unbound").await, ["0 unbound"]);
-    assert_eq!(keys(v, "busy").await, ["0 busy", "1 busy"]);
+    assert_eq!(keys(v, "busy").await, Vec::from_iter((0..published).map(|number| format!("{number} busy"))));
 }
 
 #[tokio::test]
@@ -75,17 +80,11 @@ mod local {
         let application = Application { declares, ..Application::on("orders") }.start(&t.vhost).await;
         let proxy = t.proxy("rabbitmq").await;
         t.apply("orders", QUICK).await;
-        proxy.hang_at(|request| {
-            request.method == "PUT" && request.path.starts_with("/api/queues/") && request.path.ends_with("/orders")
-        });
+        let declares_it =
+            |it: &Request| it.method == "PUT" && it.path.starts_with("/api/queues/") && it.path.ends_with("/orders");
+        proxy.hang_at(declares_it);
         let referee = async {
-            let is_in_gap = || {
-                proxy
-                    .writes()
-                    .iter()
-                    .any(|it| it.method == "PUT" && it.path.starts_with("/api/queues/") && it.path.ends_with("/orders"))
-            };
-            eventually("the gap", async || is_in_gap()).await;
+            eventually("the gap", async || proxy.writes().iter().any(declares_it)).await;
             application.flow().await;
             proxy.resume();
         };
