@@ -23,6 +23,7 @@ use crate::{
 
 /// How many messages a paced move first puts before the consumers.
 const FIRST_LINE: u64 = 8;
+const DECLARE_TRIES: u32 = 5;
 const POLL: Duration = Duration::from_secs(1);
 /// How long a full queue may take no message, and cancelled consumers may take to come back.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -226,15 +227,30 @@ impl Worker<'_> {
             return Ok(false);
         }
         self.session.broker.apply(&Step::DeleteQueue(queue.name.clone())).await?;
-        let declared = self.session.broker.apply(&Step::DeclareQueue(queue.clone())).await;
+        self.declare_anew(queue).await?;
         self.close_tap().await;
-        self.observe().await?;
-        if self.migration.needs_rebuild(&self.session.snapshot) {
-            return Err(Error::Redeclared(queue.name.clone()));
-        }
-        declared?;
         self.summary.rebuilt = true;
         Ok(true)
+    }
+
+    /// In a cluster, the node that answers can go on seeing the old queue for a moment after its deletion.
+    async fn declare_anew(&mut self, queue: &Queue) -> Result<()> {
+        let (began, mut tries_without_queue) = (Instant::now(), 0);
+        loop {
+            let asked = began.elapsed();
+            let declared = self.session.broker.apply(&Step::DeclareQueue(queue.clone())).await;
+            self.observe().await?;
+            let snapshot = &self.session.snapshot;
+            if self.migration.needs_rebuild(snapshot) {
+                if asked > POLL {
+                    return Err(Error::Redeclared(queue.name.clone()));
+                }
+            } else if declared.is_ok() || tries_without_queue == DECLARE_TRIES {
+                return Ok(declared.map(drop)?);
+            } else {
+                tries_without_queue += 1;
+            }
+        }
     }
 
     async fn await_consumer(&self, queue: &str) -> Result<()> {
