@@ -79,7 +79,7 @@ impl Reason {
 /// Room for several problems at once.
 const MAX_MESSAGE: usize = 4_000;
 
-/// A reason, with a message that names the object, the cause and the fix.
+/// A reason with its message, for a condition or an event. That of a failure names the object, the cause and the fix.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct Problem {

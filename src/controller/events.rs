@@ -6,16 +6,19 @@ use crate::{
     vhost::{Change, Journal},
 };
 
+type Repairs = Vec<(&'static str, u64)>;
+
 /// The events for what a job did on the broker, and its repairs by kind.
-pub(super) fn of(journal: &Journal, is_drift: bool) -> (Vec<Problem>, Vec<(&'static str, u64)>) {
+pub(super) fn of(journal: &Journal, is_drift: bool) -> (Vec<Problem>, Repairs) {
     let with = |wanted: fn(&Change) -> bool| journal.changes.iter().filter(|it| wanted(it)).collect::<Vec<_>>();
     let drained = with(|it| it.deletes_empty_queue && it.purpose != Purpose::Unstick);
     let upgrade = with(|it| it.purpose == Purpose::Upgrade);
     let unstick = with(|it| it.purpose == Purpose::Unstick && it.builds);
-    let rest = with(|it| ![Purpose::Upgrade, Purpose::Unstick].contains(&it.purpose) && !it.deletes_empty_queue);
-    let may_have_lost = is_drift && !journal.losses.is_empty() && !journal.changes.is_empty();
+    let ordinary = with(|it| ![Purpose::Upgrade, Purpose::Unstick].contains(&it.purpose) && !it.deletes_empty_queue);
+    let is_for = |purpose| ordinary.iter().any(|change| change.purpose == purpose);
+    let is_drift = is_drift || is_for(Purpose::Protect);
 
-    let (mut events, mut repairs) = (Vec::new(), Vec::new());
+    let (mut events, mut repairs) = (Vec::new(), Repairs::new());
     if !drained.is_empty() {
         events.push(Reason::Drained.because(format!("Removed steps have drained: {}.", list(&drained))));
     }
@@ -30,34 +33,43 @@ pub(super) fn of(journal: &Journal, is_drift: bool) -> (Vec<Problem>, Vec<(&'sta
             list(&unstick)
         )));
     }
-    if may_have_lost || (is_drift && rest.iter().any(|change| change.builds)) {
-        let causes = Vec::from_iter(journal.losses.iter().map(String::as_str)).join("; ");
-        let losses = if may_have_lost { format!("Messages may have been lost: {causes}. ") } else { String::new() };
-        let changes = list(if rest.is_empty() { &upgrade } else { &rest });
-        events.push(
-            Reason::DriftRepaired.because(format!("{losses}The broker had drifted from the spec. Repairs: {changes}.")),
-        );
-        repairs.extend(rest.iter().filter(|change| change.builds).map(|change| (change.kind, 1)));
-    } else if rest.iter().any(|change| change.purpose == Purpose::Adopt) {
-        events.push(
-            Reason::Adopted.because(format!("Adopted the queue, with its messages and consumers: {}.", list(&rest))),
-        );
-    } else if !is_drift && !rest.is_empty() {
-        events.push(Reason::Applied.because(format!("Made {} change(s) on the broker: {}.", rest.len(), list(&rest))));
+    if is_drift {
+        events.extend(drift(journal, &ordinary));
+        repairs.extend(ordinary.iter().filter(|change| change.builds).map(|change| (change.kind, 1)));
+    } else if is_for(Purpose::Adopt) {
+        let message = format!("Adopted the queue, with its messages and consumers: {}.", list(&ordinary));
+        events.push(Reason::Adopted.because(message));
+    } else if !ordinary.is_empty() {
+        let message = format!("Made {} change(s) on the broker: {}.", ordinary.len(), list(&ordinary));
+        events.push(Reason::Applied.because(message));
     }
-    if !is_drift && rest.iter().any(|change| change.purpose == Purpose::Create) {
+    if !is_drift && (is_for(Purpose::Create) || is_for(Purpose::Adopt)) {
         events.extend(journal.notices.iter().map(|notice| Reason::NeedsAttention.because(notice)));
     }
     for (queue, count) in &journal.released {
-        let message = if queue.ends_with(".unjam") {
-            format!("Parked {count} looped dead letter(s) from queue {queue:?}.")
-        } else {
-            format!("Unblocked wait queue {queue:?}: sent on {count} message(s) that had outstayed its delay.")
-        };
-        events.push(Reason::DriftRepaired.because(message));
+        events.push(released(queue, *count));
         repairs.push(("message", *count));
     }
     (events, repairs)
+}
+
+/// `None` if nothing was missing, as when only leftovers were cleared away.
+fn drift(journal: &Journal, ordinary: &[&Change]) -> Option<Problem> {
+    let (losses, changes) = if journal.losses.is_empty() || journal.changes.is_empty() {
+        ordinary.iter().any(|change| change.builds).then(|| (String::new(), list(ordinary)))?
+    } else {
+        let causes = Vec::from_iter(journal.losses.iter().map(String::as_str)).join("; ");
+        (format!("Messages may have been lost: {causes}. "), list(&Vec::from_iter(&journal.changes)))
+    };
+    Some(Reason::DriftRepaired.because(format!("{losses}The broker had drifted from the spec. Repairs: {changes}.")))
+}
+
+fn released(queue: &str, count: u64) -> Problem {
+    Reason::DriftRepaired.because(if queue.ends_with(".unjam") {
+        format!("Parked {count} looped dead letter(s) from queue {queue:?}.")
+    } else {
+        format!("Unblocked wait queue {queue:?}: sent on {count} message(s) that had outstayed its delay.")
+    })
 }
 
 /// A long message loses its end, so queues come first, as they say the most.

@@ -10,13 +10,13 @@ use super::{
 };
 use crate::{
     api::{DeletionPolicy, Problem, Reason, RetryTopologyStatus, Unfinished},
-    topology::{Deletion, Goal, Owner, Removed, validate},
+    topology::{Deletion, Goal, History, Owner, Removed, validate},
 };
 
 pub(super) async fn finalize(resource: &mut Resource<'_>, memory: &mut Memory) -> Outcome {
     let stored = resource.stored.clone();
     if !stored.has_finalizer() {
-        return End::Left(Leaving::Released).into();
+        return End::Left(Leaving::NoFinalizer).into();
     }
     let Ok(spec) = &stored.spec else { return End::Left(Leaving::UnreadableSpec).into() };
     let called_off = match (spec.deletion_policy, spec.suspend) {
@@ -25,7 +25,9 @@ pub(super) async fn finalize(resource: &mut Resource<'_>, memory: &mut Memory) -
         _ => None,
     };
     // A removal that has begun may have cut the bindings, which must come back first.
-    if let Some(why) = called_off.clone().filter(|_| stored.status.unfinished != Some(Unfinished::Removal)) {
+    let has_begun = stored.status.unfinished == Some(Unfinished::Removal)
+        || memory.history.as_ref().is_some_and(History::has_begun_removal);
+    if let Some(why) = called_off.clone().filter(|_| !has_begun) {
         return End::Removed(Removed::Kept { why, problem: None }).into();
     }
 
@@ -34,9 +36,10 @@ pub(super) async fn finalize(resource: &mut Resource<'_>, memory: &mut Memory) -
     let began = Instant::now();
     match dispatch(resource, memory, spec, Goal::Remove(deletion)).await {
         Outcome { end: End::Failed(problem), journal } => {
-            // A broker that hangs makes each attempt long, so the next one counts too.
-            let waited = memory.unreachable_since.get_or_insert(began).elapsed() + began.elapsed();
-            Outcome { end: after_failure(problem, &stored.status, waited >= DELETION_PATIENCE), journal }
+            // A broker that hangs makes each attempt long, so the next one counts too. One failure is never enough.
+            let waited = memory.unreachable_since.map(|since| since.elapsed() + began.elapsed());
+            memory.unreachable_since.get_or_insert(began);
+            Outcome { end: after_failure(problem, &stored.status, waited >= Some(DELETION_PATIENCE)), journal }
         }
         outcome => {
             memory.unreachable_since.take_if(|_| matches!(outcome.end, End::Removed(_)));

@@ -34,8 +34,7 @@ pub(super) enum End {
 }
 
 pub(super) enum Leaving {
-    /// It has no finalizer of ours.
-    Released,
+    NoFinalizer,
     UnreadableSpec,
     VhostGone,
     NeverWorked(Problem),

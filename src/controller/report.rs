@@ -37,15 +37,16 @@ pub(super) enum Next {
 
 pub(super) fn report(stored: &Stored, Outcome { journal, end }: &Outcome, now: Timestamp) -> Report {
     let old = &stored.status;
-    // If this generation was wholly in place, anything built now had gone missing.
-    let is_drift = old.applied_generation == Some(stored.generation()) && old.unfinished.is_none();
+    // If all of this generation that can be built was in place, anything built now had gone missing.
+    let lacks_sources = matches!(end, End::Checked(findings) if findings.lacks_sources);
+    let is_drift = old.applied_generation == Some(stored.generation()) && (old.unfinished.is_none() || lacks_sources);
     let (changes, repairs) = if stored.is_deleted() { Default::default() } else { events::of(journal, is_drift) };
     let mut report = Report { reason: Reason::Progressing, changes, repairs, sample: None, next: Next::Nothing };
 
     let summary = summary(stored, end, journal);
     report.reason = summary.reason;
     let status = match end {
-        End::Superseded | End::Left(Leaving::Released) => return report,
+        End::Superseded | End::Left(Leaving::NoFinalizer) => return report,
         End::Slow if stored.is_deleted() || old.observed_generation == stored.generation() => return report,
         End::Left(_) | End::Removed(Removed::Wholly | Removed::Kept { .. }) => {
             return Report { changes: vec![summary], next: Next::RemoveFinalizer, ..report };
@@ -165,7 +166,7 @@ fn removal(removed: &Removed, topology: &str, journal: &Journal) -> Problem {
 
 fn departure(leaving: &Leaving, topology: &str) -> Problem {
     match leaving {
-        Leaving::Released => Reason::Deleted.because("Nothing is left to do."),
+        Leaving::NoFinalizer => Reason::Deleted.because("Nothing is left to do."),
         Leaving::VhostGone => Reason::Deleted.because("Deleted nothing, as its vhost is gone, or closed to this user."),
         Leaving::UnreadableSpec => {
             Reason::Abandoned.because("The spec cannot be read, so anything built from it stays on the broker.")

@@ -9,7 +9,7 @@ impl Obstacle {
     /// `owner` is the resource that it stands in the way of.
     pub fn problem(&self, owner: &Owner) -> Problem {
         match self {
-            Self::Owned(problem) | Self::UnlistedBindings(problem) => problem.clone(),
+            Self::Owned(problem) | Self::Failed(problem) | Self::UnlistedBindings(problem) => problem.clone(),
             Self::Migrating(queue) => Reason::MigrationUnfinished.because(format!(
                 "The migration of queue {queue:?} is unfinished, and new messages may be waiting in a holding queue. \
                  Unless it is still running, run {} again.",

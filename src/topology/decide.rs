@@ -11,7 +11,8 @@ use super::{
     counts::LAG,
     emptiness::EmptyQueues,
     held::HeldLetters,
-    plan::plan_with,
+    objects::MESSAGE_TTL,
+    plan::{Known, plan_with},
     removal::{self, Removal},
     requeues::{Requeues, requeue_warning},
     standing,
@@ -45,14 +46,22 @@ pub struct Work {
     pub notices: Vec<String>,
     /// If the steps are a repair, why messages may have been lost before it.
     pub losses: Vec<String>,
-    /// Whether the queues are not this resource's yet.
-    pub claims: bool,
+    /// Whether the steps touch queues that no claim of this resource covers, before or after them.
+    pub needs_reservation: bool,
 }
 
 #[derive(Debug, PartialEq)]
 pub enum Verdict {
     Checked(Findings),
     Removed(Removed),
+}
+
+/// What a step that failed means.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Failure {
+    Error,
+    /// It shows something about the topology, and the pass goes on.
+    Finding,
 }
 
 /// The state of a topology that needs no more steps.
@@ -84,6 +93,8 @@ pub struct History {
     requeues: Requeues,
     /// When the counts will show whether dead letters were held while a route was missing.
     wake_at: Option<Instant>,
+    /// The step that this pass has given up on, and why.
+    failure: Option<(Step, Problem)>,
     removal: Removal,
 }
 
@@ -114,7 +125,9 @@ impl History {
                 Decision::Done(Verdict::Checked(Findings { problem: Some(problem.clone()), ..findings }))
             }
             Goal::Remove(deletion) => match self.removal.next(deletion, claim, &standing, reading) {
-                removal::Next::Apply(steps) => Decision::Apply(Work { steps, ..Work::default() }),
+                removal::Next::Apply(steps) => {
+                    Decision::Apply(Work { steps, needs_reservation: true, ..Work::default() })
+                }
                 removal::Next::Done(removed) => Decision::Done(Verdict::Removed(removed)),
             },
         }
@@ -130,12 +143,12 @@ impl History {
         if is_ours {
             self.note_gaps(&plan, reading);
         }
-        if plan.steps.is_empty() && is_ours && !plan.is_refused {
+        if plan.steps.is_empty() && is_ours {
             (plan.steps, plan.purpose) = (self.unstick(topology, &plan, reading), Purpose::Unstick);
         }
         if !plan.steps.is_empty() {
             let Plan { steps, purpose, notices, losses, .. } = plan;
-            return Decision::Apply(Work { steps, purpose, notices, losses, claims: !is_ours });
+            return Decision::Apply(Work { steps, purpose, notices, losses, needs_reservation: !is_ours });
         }
 
         let mut findings = self.findings(&Claim { owner: owner.clone(), names: names.clone() }, standing, reading);
@@ -153,11 +166,17 @@ impl History {
     }
 
     fn plan(&mut self, topology: &Topology, owner: &Owner, standing: &Standing, reading: Reading) -> Plan {
-        let Self { empty, held, unjamming, .. } = self;
+        let Self { empty, held, unjamming, failure, .. } = self;
         empty.begin_reading();
         let mut plan = |detour: Option<_>| {
             let mut has_drained = |queue: &str| empty.is_proven_empty(queue, reading);
-            plan_with(topology, owner, standing, reading.snapshot, detour, &mut has_drained)
+            plan_with(
+                topology,
+                owner,
+                standing,
+                reading.snapshot,
+                Known { detour, failure: failure.as_ref(), has_drained: &mut has_drained },
+            )
         };
         let detour = unjamming.detour(&topology.names, held, reading);
         let first = plan(detour.clone());
@@ -186,19 +205,20 @@ impl History {
     /// The steps for messages that are stuck in a ladder that is whole.
     fn unstick(&mut self, topology: &Topology, plan: &Plan, reading: Reading) -> Steps {
         let (names, snapshot, mut steps) = (&topology.names, reading.snapshot, Steps::default());
-        let may_wake = self.wake_at.take_if(|wake_at| reading.began >= *wake_at).is_some();
+        let may_wake = !plan.is_refused && self.wake_at.take_if(|wake_at| reading.began >= *wake_at).is_some();
         for managed in &plan.queues {
             let queue = &managed.queue.name;
             let Some(depth) = snapshot.depth(queue) else { continue };
             if may_wake && depth.held > 0 {
-                steps.add(Phase::Switch, Step::RefreshPolicy(managed.policy.clone()));
+                steps.add(Phase::WorkPolicy, Step::RefreshPolicy(managed.policy.clone()));
             }
-            if let Role::Wait { delay, .. } = managed.role
+            if let Role::Wait { .. } = managed.role
+                && let Some(delay) = snapshot.settings(queue).number(MESSAGE_TTL).map(Duration::from_millis)
                 && (depth.ready > 0 || self.unblocking.contains_key(queue))
                 && (Passages { names, snapshot }).may_release(queue).is_ok()
             {
                 let unblocking = self.unblocking.entry(queue.clone()).or_default();
-                steps.extend(Phase::Messages, unblocking.first_step(queue, delay.into(), depth.ready, reading.began));
+                steps.extend(Phase::Messages, unblocking.first_step(queue, delay, depth.ready, reading.began));
             }
         }
         steps.extend(Phase::Messages, self.unjamming.first_step(names, reading));
@@ -251,9 +271,8 @@ impl History {
         }
     }
 
-    /// Whether the failure is a finding in itself, so that the pass can go on. `found_message` is whether the step
-    /// expected an empty queue, and came upon a message.
-    pub fn step_failed(&mut self, goal: &Goal, step: &Step, why: String, found_message: bool) -> bool {
+    /// `found_message` is whether the step expected an empty queue, and came upon a message.
+    pub fn step_failed(&mut self, goal: &Goal, step: &Step, why: String, found_message: bool) -> Failure {
         self.forget_proofs();
         if let Step::Look(queue, _) | Step::Release(queue, _) = step
             && let Some(unblocking) = self.unblocking.get_mut(queue)
@@ -262,13 +281,30 @@ impl History {
         } else if found_message && matches!(goal, Goal::Remove(_)) {
             self.removal.keep(why);
         } else {
-            return false;
+            return Failure::Error;
         }
-        true
+        Failure::Finding
+    }
+
+    /// Makes the failure an obstacle for the rest of this pass, so that the topology is still protected and counted.
+    /// False if that cannot help, and the pass must end.
+    pub fn give_up_on(&mut self, goal: &Goal, step: Step, problem: Problem) -> bool {
+        matches!(goal, Goal::Converge(..)) && self.failure.replace((step, problem)).is_none()
+    }
+
+    pub fn end_pass(&mut self, was_completed: bool) {
+        self.failure = None;
+        if !was_completed {
+            self.forget_proofs();
+        }
+    }
+
+    pub fn has_begun_removal(&self) -> bool {
+        self.removal.has_begun()
     }
 
     /// A proof of emptiness needs an unbroken run of readings.
-    pub fn forget_proofs(&mut self) {
+    fn forget_proofs(&mut self) {
         self.empty = EmptyQueues::default();
         self.removal.forget_proof();
     }

@@ -13,16 +13,15 @@ pub(super) fn plan(topology: &Topology, desired: &Desired, is_ours: bool, planne
     }
     routes(&topology.names, desired, planner);
 
-    let builds = planner.steps.iter().any(Step::declares);
+    let adds_objects = planner.steps.iter().any(Step::declares);
     for managed in &desired.queues {
         // This is safe at once, as a quorum queue holds what has no route yet. The refresh then sends that on.
-        if is_ours
-            && lacks_its_policy(managed, topology, planner.snapshot)
-            && planner.policy(Phase::Policies, &managed.policy)
-        {
-            planner.steps.extend(Phase::Switch, builds.then(|| Step::RefreshPolicy(managed.policy.clone())));
+        let is_urgent = is_ours && lacks_its_policy(managed, topology, planner.snapshot);
+        let is_written = is_urgent && planner.policy(Phase::Policies, &managed.policy);
+        if is_written {
+            planner.steps.extend(Phase::WorkPolicy, adds_objects.then(|| Step::RefreshPolicy(managed.policy.clone())));
         } else {
-            policy(managed, &topology.names, builds, planner);
+            policy(managed, &topology.names, adds_objects, planner);
         }
     }
 }
@@ -40,31 +39,32 @@ pub(super) fn lacks_its_policy(managed: &ManagedQueue, topology: &Topology, snap
         && adoption::is_fit(managed, topology, snapshot)
 }
 
-/// `builds` is whether the plan adds exchanges, queues or bindings.
-fn policy(managed: &ManagedQueue, names: &Names, builds: bool, planner: &mut Planner) {
+/// A queue that exists is pointed at new objects only once they are there.
+fn policy(managed: &ManagedQueue, names: &Names, adds_objects: bool, planner: &mut Planner) {
     let (snapshot, name) = (planner.snapshot, &managed.queue.name);
     let is_diverted = managed.policy.definition.text(DEAD_LETTER_EXCHANGE) == Some(&names.unjam_sort());
     let phase = match managed.role {
-        _ if !builds || snapshot.queue(name).is_none() => Phase::Policies,
-        Role::Parking => Phase::SwitchSides,
+        _ if !adds_objects || snapshot.queue(name).is_none() => Phase::Policies,
+        Role::Parking => Phase::OtherPolicies,
         Role::Wait { .. } if !is_diverted => Phase::Policies,
-        _ => Phase::Switch,
+        _ => Phase::WorkPolicy,
     };
     if planner.policy(phase, &managed.policy) || !snapshot.queue(name).is_some_and(|queue| queue.is_running()) {
         return;
     }
     // The broker retries held dead letters only every three minutes, and a new route does not wake it.
-    let holds = builds && snapshot.depth(name).is_some_and(|depth| depth.held > 0);
+    let holds = adds_objects && snapshot.depth(name).is_some_and(|depth| depth.held > 0);
     let is_skipped = snapshot.policy_of(name).is_none_or(|policy| !policy.rivals_ours());
     if holds || is_skipped {
-        planner.steps.add(Phase::Switch, Step::RefreshPolicy(managed.policy.clone()));
+        planner.steps.add(Phase::WorkPolicy, Step::RefreshPolicy(managed.policy.clone()));
     }
 }
 
 fn routes(names: &Names, desired: &Desired, planner: &mut Planner) {
     let snapshot = planner.snapshot;
     let from_ours = desired.exchanges.iter().flat_map(|exchange| snapshot.bindings_from(&exchange.name));
-    // Until a new `Q.dlx` has its bindings, it hands even an expired message to `Q.first`, which must park it.
+    // A `Q.dlx` that is made anew has no bindings at first, so it hands even an expired message to its alternate,
+    // `Q.first`. For that time `Q.first` loses its own binding, so that it parks them rather than retrying them.
     let (lifted, mut stale): (Vec<&BindingState>, Vec<_>) = from_ours
         .filter(|state| names.has_binding(&state.binding))
         .partition(|state| state.binding.source == names.first() && snapshot.exchange(&names.dlx()).is_none());

@@ -1,6 +1,8 @@
 //! Whether the broker may have dropped messages because of what a plan repairs.
 
-use super::{Desired, Phase, Snapshot, Step, Steps, Topology, fallback::NO_EXCHANGE, objects::DEAD_LETTER_EXCHANGE};
+use super::{
+    Binding, Desired, Phase, Snapshot, Step, Steps, Topology, fallback::NO_EXCHANGE, objects::DEAD_LETTER_EXCHANGE,
+};
 use crate::api::{QueueType, Trigger};
 
 /// One clause for each cause. They are true only of a topology that was whole before.
@@ -30,12 +32,18 @@ pub(super) fn find(topology: &Topology, desired: &Desired, steps: &Steps, snapsh
         let is_published_to = topology.trigger == Trigger::Republish;
         (is_classic && exchange == names.dlx()) || ((is_classic || is_published_to) && exchange == names.park())
     };
+    // A binding that takes over from another leaves no gap.
+    let takes_over = |new: &Binding| {
+        steps
+            .iter()
+            .any(|step| matches!(step, Step::Unbind(old) if old.binding != *new && old.binding.same_filter(new)))
+    };
     for (phase, step) in steps.with_phases() {
         match step {
             Step::DeclareQueue(queue) if queue.name != names.unjam() => {
                 causes.push(format!("queue {:?} was deleted, with any that it held", queue.name));
             }
-            Step::Bind(binding) if phase == Phase::Feeds || drops(&binding.source) => {
+            Step::Bind(binding) if (phase == Phase::Feeds || drops(&binding.source)) && !takes_over(binding) => {
                 causes.push(format!("some that reached exchange {:?} had no route", binding.source));
             }
             _ => {}

@@ -79,7 +79,7 @@ pub(crate) mod tests;
 
 pub use claim::{Claim, Owner};
 pub use counts::{Counts, Depth};
-pub use decide::{Decision, Findings, Goal, History, PROOF_LIFE, Verdict, Work};
+pub use decide::{Decision, Failure, Findings, Goal, History, PROOF_LIFE, Verdict, Work};
 pub use delays::schedule;
 use detour::{Detour, Exit};
 pub use field_error::FieldError;

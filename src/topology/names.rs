@@ -132,6 +132,11 @@ impl Names {
             || self.is_weight(name)
     }
 
+    /// Whether it is one of the fanouts on which another binding only takes copies.
+    pub fn gives_copies(&self, exchange: &str) -> bool {
+        exchange == self.park() || exchange == self.replay() || self.back_step(exchange).is_some()
+    }
+
     /// Whether this topology made it. Another topology's bindings have the same mark, but lead to that one.
     pub fn has_binding(&self, binding: &Binding) -> bool {
         binding.is_marked()

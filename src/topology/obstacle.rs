@@ -9,6 +9,8 @@ use crate::api::{ExchangeType, Problem};
 pub enum Obstacle {
     /// Another resource has one of the queues.
     Owned(Problem),
+    /// A step has failed, or been undone, again and again.
+    Failed(Problem),
     /// The broker fails to list the bindings of the vhost.
     UnlistedBindings(Problem),
     /// `kubectl retry migrate` is at work on this queue, or was stopped.

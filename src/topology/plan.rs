@@ -3,9 +3,10 @@
 use super::{
     Binding, Claim, Desired, Destination, Detour, ManagedQueue, Names, Obstacle, Owner, Phase, Policy, Snapshot,
     Standing, Step, Steps, Topology, adoption, displacement, fallback, hazards, ladder, leftovers::Leftovers, losses,
-    nacks, planner::Planner, render::render_with, routes, sources, unlisted, upgrade, warnings,
+    nacks, objects::DEAD_LETTER_EXCHANGE, planner::Planner, render::render_with, routes, sources, unlisted, upgrade,
+    warnings,
 };
-use crate::api::QueueType;
+use crate::api::{Problem, QueueType};
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -37,6 +38,8 @@ pub enum Purpose {
     /// The spec was edited, or the broker has drifted from it.
     #[default]
     Converge,
+    /// The spec cannot be carried out, and what was in place has drifted.
+    Protect,
     /// This release, or this broker, calls for something that the earlier one did not.
     Upgrade,
     /// Sending on messages that are stuck, and clearing up after that.
@@ -46,17 +49,24 @@ pub enum Purpose {
 /// The plan for a topology that has not been watched, so no queue is known to have stayed empty, or to be jammed.
 pub fn plan(topology: &Topology, owner: &Owner, standing: &Standing, snapshot: &Snapshot) -> Plan {
     let detour = Detour::find(&topology.names, snapshot);
-    plan_with(topology, owner, standing, snapshot, detour, &mut |_| false)
+    plan_with(topology, owner, standing, snapshot, Known { detour, failure: None, has_drained: &mut |_| false })
 }
 
-/// `has_drained` is asked about each queue that is no longer needed, and answers whether it is proven empty.
+/// What one snapshot cannot tell.
+pub(super) struct Known<'a> {
+    pub detour: Option<Detour>,
+    /// A step that cannot be carried out, and why.
+    pub failure: Option<&'a (Step, Problem)>,
+    /// Asked about each queue that is no longer needed. It answers whether the queue is proven empty.
+    pub has_drained: &'a mut dyn FnMut(&str) -> bool,
+}
+
 pub(super) fn plan_with(
     topology: &Topology,
     owner: &Owner,
     standing: &Standing,
     snapshot: &Snapshot,
-    detour: Option<Detour>,
-    has_drained: &mut dyn FnMut(&str) -> bool,
+    Known { detour, failure, has_drained }: Known,
 ) -> Plan {
     if let Standing::Taken { problem, .. } = standing {
         return Plan { obstacles: vec![Obstacle::Owned(problem.clone())], is_refused: true, ..Plan::default() };
@@ -94,16 +104,19 @@ pub(super) fn plan_with(
             unlisted::repair(topology, &desired, &mut planner);
         }
     }
+    obstacles.extend(failure.map(|(_, problem)| Obstacle::Failed(problem.clone())));
     if !obstacles.is_empty() {
         // All are named at once, so that one round of changes can clear them.
         obstacles.append(&mut hazards);
         obstacles.extend(sources::plan(topology, &desired.feeds, &mut Planner::new(snapshot)));
         if is_ours {
             protect(topology, &desired, &mut planner);
+            planner.steps.retain(|step| failure.is_none_or(|(failed, _)| step != failed));
         }
         let losses = losses::find(topology, &desired, &planner.steps, snapshot);
         return Plan {
             steps: planner.steps,
+            purpose: Purpose::Protect,
             obstacles,
             is_refused: true,
             losses,
@@ -140,14 +153,15 @@ pub(super) fn plan_with(
     if is_complete && detour.is_none() {
         upgrade::plan(&claim, &desired, &mut planner);
     }
+    let purpose = if is_complete && !planner.steps.is_empty() { Purpose::Upgrade } else { purpose };
     Plan {
-        purpose: if is_complete { Purpose::Upgrade } else { purpose },
+        purpose,
         steps: planner.steps,
         obstacles,
         is_refused: false,
         is_sound,
         notices: if is_ours { Vec::new() } else { displacement::notices(desired.work_queue(), topology, snapshot) },
-        warnings: [warnings::find(&desired, snapshot), upgrade::warnings(names, &desired, snapshot)].concat(),
+        warnings: [warnings::find(topology, &desired, snapshot), upgrade::warnings(names, &desired, snapshot)].concat(),
         losses,
         queues: desired.queues,
         draining,
@@ -221,11 +235,13 @@ fn protect(topology: &Topology, desired: &Desired, planner: &mut Planner) {
     let (snapshot, names) = (planner.snapshot, &topology.names);
     let mut under_ours = Vec::new();
     for managed in desired.queues.iter().filter(|managed| adoption::is_fit(managed, topology, snapshot)) {
-        let is_under_fallback =
-            snapshot.policy_of(&managed.queue.name).is_some_and(|it| it.name == names.park_policy());
-        if is_under_fallback || ladder::lacks_its_policy(managed, topology, snapshot) {
+        // Under its fallback a classic queue parks. Under its own policy it would drop what has no exchange to go to.
+        let has_exchange =
+            managed.policy.definition.text(DEAD_LETTER_EXCHANGE).is_some_and(|it| snapshot.has_marked_exchange(it));
+        let is_parking = snapshot.policy_of(&managed.queue.name).is_some_and(|it| it.name == names.park_policy());
+        if (is_parking && has_exchange) || ladder::lacks_its_policy(managed, topology, snapshot) {
             planner.policy(Phase::Policies, &managed.policy);
-        } else if snapshot.policy(&managed.policy.name).is_none() {
+        } else if !is_parking && snapshot.policy(&managed.policy.name).is_none() {
             continue;
         }
         under_ours.push(managed);

@@ -76,7 +76,9 @@ impl Removal {
         }
         self.began.get_or_insert(reading.began);
         self.empty.begin_reading();
-        deletion.called_off.iter().for_each(|why| self.keep(why.clone()));
+        // With the work queue gone, there is nothing left to keep.
+        let is_too_late = self.stage == Stage::Deleting && reading.snapshot.queue(&claim.names.queue).is_none();
+        deletion.called_off.iter().filter(|_| !is_too_late).for_each(|why| self.keep(why.clone()));
         let teardown = Teardown::new(&claim.names, standing, reading.snapshot);
         if !self.is_keeping() && (!deletion.only_if_empty || teardown.queues().next().is_none()) {
             self.stage = Stage::Deleting;
@@ -104,7 +106,7 @@ impl Removal {
         }
     }
 
-    /// `None` unless the queues look unused.
+    /// Updates the stage. `None` means that the topology must be whole for now.
     fn advance(&mut self, teardown: &Teardown, reading: Reading) -> Option<Next> {
         let usage = teardown.usage();
         let is_unknown = matches!(usage, Usage::Unknown(_));
@@ -147,6 +149,10 @@ impl Removal {
 
     pub fn keep(&mut self, why: String) {
         self.stage = Stage::Keeping(why);
+    }
+
+    pub fn has_begun(&self) -> bool {
+        self.began.is_some()
     }
 
     fn is_keeping(&self) -> bool {

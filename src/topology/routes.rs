@@ -39,12 +39,14 @@ pub(super) fn beside<'a>(
     let existing = snapshot.bindings_from(&retries.source).map(|state| &state.binding);
     let mut others = existing.filter(|other| !names.has_binding(other)).chain(planned);
     let second = others.find(|other| {
-        !other.same_ends(retries)
-            && keys.overlap(&Keys::taken_by(other, type_))
-            && (type_ != "headers" || other.may_match_same_headers(retries))
-            && leads_back(other, &keys, names, snapshot)
+        !other.same_ends(retries) && overlap(other, retries, type_) && leads_back(other, &keys, names, snapshot)
     })?;
     Some(Obstacle::SecondRoute(second.clone()))
+}
+
+/// Whether one message can take both bindings of an exchange of this type.
+pub(super) fn overlap(a: &Binding, b: &Binding, type_: &str) -> bool {
+    Keys::taken_by(a, type_).overlap(&Keys::taken_by(b, type_)) && (type_ != "headers" || a.may_match_same_headers(b))
 }
 
 /// Whether a message with one of these keys that takes the binding can reach one of the topology's queues. Any queue

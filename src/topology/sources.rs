@@ -1,8 +1,9 @@
-//! The exchanges that feed a topology. They are shared, so trouble with one holds up only its own bindings.
+//! The exchanges that feed a topology. They are shared, so trouble with one does not hold up the ladder or
+//! the bindings from the others. Only the removal of old bindings waits.
 
 use super::{
-    Binding, BindingState, Destination, Exchange, ExchangeState, Names, Obstacle, Phase, Snapshot, SourceFault, Step,
-    Topology, adoption, hazards,
+    Binding, BindingState, Claim, Destination, Exchange, ExchangeState, Names, Obstacle, Phase, Snapshot, SourceFault,
+    Step, Topology, adoption, hazards,
     objects::ALTERNATE_EXCHANGE,
     planner::Planner,
     render::{Feed, Unroutable},
@@ -39,12 +40,18 @@ pub(super) fn plan(topology: &Topology, feeds: &[Feed], planner: &mut Planner) -
     }
 
     // `Reject` cannot list retry bindings, yet consumers may still publish through them.
-    let serves_old_trigger =
-        |binding: &Binding| topology.trigger == Trigger::Reject && binding.destination.starts_with(&names.retry());
+    let serves_old_trigger = |binding: &Binding| {
+        topology.trigger == Trigger::Reject
+            && binding.destination.starts_with(&names.retry())
+            && !doubles_a_feed(binding, feeds, names, snapshot)
+    };
     for state in our_bindings(names, snapshot).into_iter().filter(|state| !wanted.contains(&state.binding)) {
         // An old binding may be the only route until the one that replaces it can be made.
         let is_replaced = is_all_bound && !serves_old_trigger(&state.binding);
-        if is_replaced || other_ladder(&state.binding.source, false, snapshot).is_some() {
+        if is_replaced
+            || ladder_with(&state.binding.source, snapshot)
+                .is_some_and(|it| !it.names.gives_copies(&state.binding.source))
+        {
             planner.steps.add(Phase::Unbind, Step::Unbind(state.clone()));
         }
     }
@@ -127,22 +134,34 @@ fn beside_unplanned_retries(names: &Names, feeds: &[Feed], snapshot: &Snapshot) 
     let existing = snapshot.bindings_to(Destination::Exchange, &retry).map(|state| &state.binding);
     let unplanned = existing.filter(|binding| !feeds.iter().any(|feed| feed.bindings.contains(binding)));
     let beside = |binding: &Binding| {
+        // One of ours that does so is being removed.
+        if !binding.is_marked() && doubles_a_feed(binding, feeds, names, snapshot) {
+            return Some(Obstacle::SecondRoute(binding.clone()));
+        }
         routes::beside(binding, &snapshot.exchange(&binding.source)?.exchange.type_, &[], names, snapshot)
     };
     unplanned.filter_map(beside).collect()
 }
 
-/// A binding from one of a ladder's fanouts only takes copies. `changes_it` is whether the exchange itself would change.
-fn other_ladder(exchange: &str, changes_it: bool, snapshot: &Snapshot) -> Option<SourceFault> {
-    let claim = snapshot.claims().iter().find(|claim| claim.names.has_exchange(exchange))?;
-    let names = &claim.names;
-    let gives_copies = exchange == names.park() || exchange == names.replay() || names.back_step(exchange).is_some();
-    (changes_it || !gives_copies).then(|| SourceFault::PartOfLadder { owner: claim.owner.clone(), park: names.park() })
+/// Whether this binding into `Q.retry` takes messages that the spec sends to the work queue.
+fn doubles_a_feed(retries: &Binding, feeds: &[Feed], names: &Names, snapshot: &Snapshot) -> bool {
+    let Some(source) = snapshot.exchange(&retries.source) else { return false };
+    let planned = feeds.iter().filter(|feed| feed.name == retries.source).flat_map(|feed| &feed.bindings);
+    planned.filter(|it| it.destination == names.queue).any(|it| routes::overlap(it, retries, &source.exchange.type_))
+}
+
+/// The topology that this exchange is part of.
+fn ladder_with<'a>(exchange: &str, snapshot: &'a Snapshot) -> Option<&'a Claim> {
+    snapshot.claims().iter().find(|claim| claim.names.has_exchange(exchange))
 }
 
 fn unusable(topology: &Topology, feed: &Feed, snapshot: &Snapshot) -> Option<Obstacle> {
-    let fault = other_ladder(&feed.name, feed.unroutable.is_some(), snapshot)
-        .or_else(|| mismatch(topology, feed, snapshot.exchange(&feed.name)))?;
+    // `keepUnroutable` would give the exchange an alternate, and so change it.
+    let is_harmed = |claim: &&Claim| feed.unroutable.is_some() || !claim.names.gives_copies(&feed.name);
+    let fault = match ladder_with(&feed.name, snapshot).filter(is_harmed) {
+        Some(Claim { owner, names }) => SourceFault::PartOfLadder { owner: owner.clone(), park: names.park() },
+        None => mismatch(topology, feed, snapshot.exchange(&feed.name))?,
+    };
     Some(Obstacle::Source { exchange: feed.name.clone(), fault })
 }
 
@@ -198,5 +217,5 @@ fn keep_unroutable(unroutable: &Unroutable, source_exists: bool, planner: &mut P
     planner.exchange(Phase::Exchanges, &unroutable.exchange);
     planner.queue(Phase::Queues, &unroutable.queue.queue);
     planner.binding(Phase::Exits, &unroutable.binding);
-    planner.policy(if source_exists { Phase::SwitchSides } else { Phase::Policies }, &unroutable.policy);
+    planner.policy(if source_exists { Phase::OtherPolicies } else { Phase::Policies }, &unroutable.policy);
 }

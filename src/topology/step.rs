@@ -15,8 +15,9 @@ pub enum Phase {
     Exchanges,
     /// All but the work queue.
     Queues,
-    /// The ways out of the wait queues and into parking come before the ways in.
+    /// The bindings out of the wait queues and into parking. They come before the ways in.
     Exits,
+    /// The bindings into the wait queues.
     Routes,
     /// A route that changes its destination goes before it comes, so that no message takes both.
     /// For that instant the alternate exchange catches its messages.
@@ -24,13 +25,18 @@ pub enum Phase {
     Reroute,
     /// A new work queue appears only when its dead letters have somewhere to go.
     WorkQueue,
+    /// The bindings into a new work queue, from the ladder's own exchanges.
     Returns,
     /// A queue that is being adopted gets its fallback policy just ahead of its own.
     Fallback,
-    /// Policies that put existing queues and exchanges to use, once the whole ladder is there.
-    SwitchSides,
-    Switch,
+    /// The policies of a parking queue or a source exchange that exists, once what they point at is there.
+    OtherPolicies,
+    /// The policy of a work queue that exists, once the whole ladder is there. Also those that are written again to wake
+    /// a queue.
+    WorkPolicy,
+    /// The exchanges in `bindings`.
     Sources,
+    /// The bindings from them.
     Feeds,
     /// Looking at messages, and sending them on.
     Messages,
@@ -149,6 +155,10 @@ impl Steps {
 
     pub fn extend(&mut self, phase: Phase, steps: impl IntoIterator<Item = Step>) {
         steps.into_iter().for_each(|step| self.add(phase, step));
+    }
+
+    pub(super) fn retain(&mut self, keeps: impl Fn(&Step) -> bool) {
+        self.0.retain(|(_, step)| keeps(step));
     }
 
     pub fn is_empty(&self) -> bool {

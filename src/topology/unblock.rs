@@ -30,23 +30,27 @@ pub(super) struct Unblocking {
     pub failure: Option<String>,
 }
 
+/// ```text
+/// Watching -> Settling -> Noting -> Noted -(same head)-> Releasing <-> Looking
+///    ^           ^                    |                      |
+///    |           +---------------------------(batch ends)----+
+///    +--------(the head has moved)----+
+/// ```
 #[derive(Debug, Default)]
 enum Stage {
+    /// Only the counts are read.
     #[default]
     Watching,
     /// A look lets overdue messages behind the head expire, so only the count of a second look is firm.
     Settling(Option<Overdue>),
+    /// That second look. Both carry what is already known to be overdue.
     Noting(Option<Overdue>),
-    Noted {
-        head: Vec<Peeked>,
-        overdue: u64,
-        due: Instant,
-    },
+    /// Waiting until `due`, to see whether the head is still there.
+    Noted { head: Vec<Peeked>, overdue: u64, due: Instant },
+    /// The look ahead of each further batch.
     Looking(Overdue),
-    Releasing {
-        after: Overdue,
-        is_last: bool,
-    },
+    /// `after` is what remains once this batch is sent on.
+    Releasing { after: Overdue, is_last: bool },
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -28,7 +28,7 @@ pub(super) fn plan(claim: &Claim, desired: &Desired, planner: &mut Planner) {
             planner.steps.add(Phase::Exits, Step::Bind(binding.clone()));
         }
         if let Some(wait) = wait.filter(|wait| snapshot.queue(&wait.queue.name).is_some_and(|it| !it.looks_empty())) {
-            planner.steps.add(Phase::Switch, Step::RefreshPolicy(wait.policy.clone()));
+            planner.steps.add(Phase::WorkPolicy, Step::RefreshPolicy(wait.policy.clone()));
         }
     }
     if is_complete && is_due(names, snapshot) {

@@ -1,10 +1,18 @@
 //! What users should know about a topology that is Ready all the same.
 
-use super::{Desired, ManagedQueue, Role, Snapshot, Version, nacks};
+use super::{Desired, Destination, ManagedQueue, Role, Snapshot, Topology, Version, nacks};
 use crate::api::QueueType;
 
-pub(super) fn find(desired: &Desired, snapshot: &Snapshot) -> Vec<String> {
-    desired.queues.iter().rev().flat_map(|managed| of_queue(managed, snapshot)).collect()
+pub(super) fn find(topology: &Topology, desired: &Desired, snapshot: &Snapshot) -> Vec<String> {
+    let of_queues = desired.queues.iter().rev().flat_map(|managed| of_queue(managed, snapshot));
+    let is_removed =
+        |managed: &&ManagedQueue| matches!(managed.role, Role::Wait { step, .. } if step > topology.delays.len());
+    let removed = desired.queues.iter().filter(is_removed);
+    let feeds = removed.flat_map(|managed| snapshot.bindings_to(Destination::Queue, &managed.queue.name));
+    let foreign = feeds.filter(|state| !topology.names.has_binding(&state.binding)).map(|state| {
+        format!("The binding {} keeps that removed wait queue from being deleted. Delete the binding.", state.binding)
+    });
+    of_queues.chain(foreign).collect()
 }
 
 fn of_queue(managed: &ManagedQueue, snapshot: &Snapshot) -> Vec<String> {

@@ -1,6 +1,6 @@
 //! One resource's work on the broker, from its arrival at a worker until it needs no more steps.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use tokio::{sync::oneshot, time::Instant};
 use tracing::debug;
@@ -13,7 +13,8 @@ use crate::{
     api::{Problem, Reason},
     broker::BrokerError,
     topology::{
-        Claim, Decision, Goal, History, PROOF_LIFE, Peeked, Phase, Presence, Purpose, Reading, Step, Steps, Verdict,
+        Claim, Decision, Failure, Goal, History, PROOF_LIFE, Peeked, Phase, Presence, Purpose, Reading, Step, Steps,
+        Verdict,
     },
 };
 
@@ -21,6 +22,7 @@ use crate::{
 const MAX_REPEATS: usize = 4;
 /// A refusal often means that the snapshot was out of date, so one earns a fresh look.
 const MAX_FAILURES: u32 = 2;
+const MAX_STEPS_BEFORE_DELETION: Duration = Duration::from_secs(8);
 
 pub struct Request {
     pub claim: Claim,
@@ -61,7 +63,7 @@ pub struct Finished {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Urgency {
     Repair,
-    Change,
+    Edit,
     NewTopology,
 }
 
@@ -78,7 +80,7 @@ pub(super) struct Job {
     journal: Journal,
     reservation: Option<Reservation>,
     failures: u32,
-    last_failure: Option<Problem>,
+    last_failure: Option<(Step, Problem)>,
     reply: oneshot::Sender<Finished>,
 }
 
@@ -88,7 +90,7 @@ impl Job {
             request,
             arrived: Instant::now(),
             steps: Steps::default(),
-            urgency: Urgency::Change,
+            urgency: Urgency::Edit,
             purpose: Purpose::default(),
             read_at: Instant::now(),
             history,
@@ -115,27 +117,37 @@ impl Job {
             Decision::Done(verdict) => return Ok(Some(verdict)),
             Decision::Apply(work) => work,
         };
-        if let Some(failure) = self.last_failure.take().filter(|_| self.failures >= MAX_FAILURES) {
-            return Err(failure);
+        let has_failed_enough = self.failures >= MAX_FAILURES;
+        if let Some((step, problem)) =
+            self.last_failure.take().filter(|_| has_failed_enough).or_else(|| self.undone(&work.steps))
+        {
+            return if self.history.give_up_on(goal, step, problem.clone()) {
+                self.decide(reading, site)
+            } else {
+                Err(problem)
+            };
         }
-        if let Some(step) = work.steps.iter().find(|step| self.journal.times_done(step) >= MAX_REPEATS) {
-            return Err(Reason::BrokerError.because(format!(
-                "We still have to {step}, after doing so again and again. Find what else is changing it, or a key in \
-                 queue.extraPolicy that makes the broker skip the policy."
-            )));
-        }
-        if work.claims && self.reservation.is_none() {
+        if work.needs_reservation && self.reservation.is_none() {
             self.reservation = Some(site.reserve(claim, reading.began.into())?);
         }
         self.journal.notices.extend(work.notices);
         self.journal.losses.extend(work.losses);
         (self.steps, self.purpose, self.read_at) = (work.steps, work.purpose, reading.ended.into());
         self.urgency = match occasion {
-            _ if work.claims && self.declares_queues() => Urgency::NewTopology,
+            _ if work.needs_reservation && self.declares_queues() => Urgency::NewTopology,
             Occasion::Asked | Occasion::Resync if work.purpose != Purpose::Upgrade => Urgency::Repair,
-            _ => Urgency::Change,
+            _ => Urgency::Edit,
         };
         Ok(None)
+    }
+
+    fn undone(&self, steps: &Steps) -> Option<(Step, Problem)> {
+        let step = steps.iter().find(|step| self.journal.times_done(step) >= MAX_REPEATS)?;
+        let message = format!(
+            "We still have to {step}, after doing so again and again. Find what else is changing it, or a key in \
+             queue.extraPolicy that makes the broker skip the policy."
+        );
+        Some((step.clone(), Reason::BrokerError.because(message)))
     }
 
     pub fn declares_queues(&self) -> bool {
@@ -146,6 +158,15 @@ impl Job {
     pub fn has_stale_proof(&self) -> bool {
         let needs_proof = |step: &Step| matches!(step, Step::DeleteEmptyQueue(_) | Step::Look(..) | Step::Release(..));
         self.read_at.elapsed() >= PROOF_LIFE && self.steps.iter().any(needs_proof)
+    }
+
+    /// Fails the next deletion of a queue if the steps before it took so long that its proof means little.
+    pub fn check_proof_before(&self, step: &Step) -> Result<(), BrokerError> {
+        if matches!(step, Step::DeleteEmptyQueue(_)) && self.read_at.elapsed() >= PROOF_LIFE + MAX_STEPS_BEFORE_DELETION
+        {
+            return Err(Reason::BrokerError.because(format!("The broker answers too slowly to {step} safely.")).into());
+        }
+        Ok(())
     }
 
     /// Takes the results of one phase. After a failure, nothing more of the plan may run.
@@ -162,8 +183,10 @@ impl Job {
                 Err(error) => {
                     has_failed = true;
                     let found_message = matches!(error, BrokerError::NotEmpty(_));
-                    if !self.history.step_failed(&self.request.goal, &step, error.to_string(), found_message) {
-                        failure.get_or_insert(error);
+                    if self.history.step_failed(&self.request.goal, &step, error.to_string(), found_message)
+                        == Failure::Error
+                    {
+                        failure.get_or_insert((step, error.into()));
                     }
                 }
             }
@@ -171,19 +194,17 @@ impl Job {
         if has_failed && phase != Phase::Messages {
             self.steps = Steps::default();
         }
-        if let Some(error) = failure {
-            (self.failures, self.last_failure) = (self.failures + 1, Some(error.into()));
+        if failure.is_some() {
+            (self.failures, self.last_failure) = (self.failures + 1, failure);
         }
     }
 
     pub fn last_failure(&self) -> Option<&Problem> {
-        self.last_failure.as_ref()
+        self.last_failure.as_ref().map(|(_, problem)| problem)
     }
 
     pub fn finish(mut self, result: Option<Result<Verdict, Problem>>) {
-        if !matches!(result, Some(Ok(_))) {
-            self.history.forget_proofs();
-        }
+        self.history.end_pass(matches!(result, Some(Ok(_))));
         // Nobody is waiting only during shutdown.
         let _ = self.reply.send(Finished { history: self.history, journal: self.journal, result });
     }

@@ -119,6 +119,13 @@ fn is_ready(finished: &Finished) -> bool {
     matches!(&finished.result, Some(Ok(Verdict::Checked(findings))) if findings.problem.is_none())
 }
 
+fn problem(finished: Finished) -> Problem {
+    match finished.result {
+        Some(Err(problem) | Ok(Verdict::Checked(Findings { problem: Some(problem), .. }))) => problem,
+        other => panic!("{other:?}"),
+    }
+}
+
 fn declares_queue(step: &Step) -> bool {
     matches!(step, Step::DeclareQueue(_))
 }
@@ -182,9 +189,7 @@ async fn a_step_that_is_undone_again_and_again_ends_the_job() {
         Ok(())
     }));
     let finished = worker.run(request(json!({}), Occasion::Resync), History::default()).await;
-    assert!(
-        finished.result.unwrap().unwrap_err().message.contains("create exchange \"orders.replay\", after doing so")
-    );
+    assert!(problem(finished).message.contains("create exchange \"orders.replay\", after doing so"));
     assert_eq!(broker.state().writes.len(), 4 * 2);
 }
 
@@ -198,7 +203,7 @@ async fn a_failure_earns_one_fresh_look_and_an_outage_none() {
         }));
         let finished =
             worker.run(request(json!({"queue": {"maxLength": 5}}), Occasion::Edit), History::default()).await;
-        assert_eq!((finished.result, broker.state().writes.len()), (Some(Err(reason.because("No."))), tries));
+        assert_eq!((problem(finished), broker.state().writes.len()), (reason.because("No."), tries));
     }
 }
 
@@ -230,4 +235,39 @@ async fn a_proof_of_emptiness_that_has_waited_for_other_writes_is_taken_again() 
     let deleted = broker.first_write(|step| matches!(step, Step::DeleteEmptyQueue(_)));
     let read = *broker.state().reads.iter().rfind(|read| **read <= deleted).unwrap();
     assert!(deleted - read < PROOF_LIFE, "{:?}", deleted - read);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_policy_that_is_refused_keeps_no_binding_from_its_repair_and_no_message_from_its_count() {
+    let spec = |queue: Value| json!({"queue": queue, "bindings": [{"exchange": "shop", "type": "fanout"}]});
+    let (broker, worker) = SlowBroker::with(spec(json!({}))).await;
+    let policies = broker.state().model.listing.policies.clone();
+    broker.state().model.listing.bindings.retain(|state| state.binding.source != "shop");
+    broker.state().model.put("orders.parked", 7);
+    broker.state().after_write = Some(Box::new(move |model, step| {
+        model.listing.policies.clone_from(&policies);
+        if step.writes_policy() { Err(Reason::BrokerRefused.because("No.")) } else { Ok(()) }
+    }));
+    let finished =
+        worker.run(request(spec(json!({"extraPolicy": {"odd": 1}})), Occasion::Edit), History::default()).await;
+    let Some(Ok(Verdict::Checked(findings))) = finished.result else { panic!("{:?}", finished.result) };
+    assert_eq!((findings.problem, findings.counts.parked), (Some(Reason::BrokerRefused.because("No.")), Some(7)));
+    assert_eq!(broker.state().model.route("shop", "", &Table::default()).len(), 1);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_successor_does_not_build_under_policies_that_a_removal_is_about_to_delete() {
+    let (broker, worker) = SlowBroker::with(json!({})).await;
+    let deletion = Deletion { only_if_empty: false, topology: None, called_off: None };
+    let removal =
+        worker.run(Request { goal: Goal::Remove(deletion), ..request(json!({}), Occasion::Edit) }, History::default());
+    let successor = async {
+        let mut request = request(json!({}), Occasion::First);
+        request.claim.owner = owner("heir");
+        // It arrives in the round in which the queues go.
+        sleep(Duration::from_millis(42)).await;
+        worker.run(request, History::default()).await
+    };
+    let (_, successor) = tokio::join!(removal, successor);
+    assert!(successor.journal.changes.is_empty() && broker.state().model.listing.policies.is_empty());
 }

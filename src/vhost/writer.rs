@@ -1,6 +1,6 @@
 //! The order of writes within one vhost.
 //!
-//! Repairs come first, then changes, then new topologies. Each policy write makes the broker match every queue in the
+//! Repairs come first, then edits, then new topologies. Each policy write makes the broker match every queue in the
 //! vhost against every policy. So policies are written one at a time, new ones before any new queue, and old ones after
 //! every old queue.
 
@@ -47,7 +47,7 @@ impl Writer {
         inbox: &mut Inbox,
     ) -> Result<(), Problem> {
         let _guard = lock.mutex.lock().await;
-        let round = Round {
+        let writes = Writes {
             broker,
             lock,
             inbox: Mutex::new(inbox),
@@ -57,19 +57,20 @@ impl Writer {
             policy_writes: Semaphore::new(1),
             outage: OnceLock::new(),
         };
-        for urgency in [Urgency::Repair, Urgency::Change, Urgency::NewTopology] {
-            round.write_group(jobs.iter_mut().filter(|job| job.urgency == urgency).collect(), urgency).await;
+        for urgency in [Urgency::Repair, Urgency::Edit, Urgency::NewTopology] {
+            writes.write_group(jobs.iter_mut().filter(|job| job.urgency == urgency).collect(), urgency).await;
         }
-        if jobs.iter().any(Job::declares_queues) && !round.is_slice_over() {
-            self.deferring_since = Some(round.slice_began);
+        if jobs.iter().any(Job::declares_queues) && !writes.is_slice_over() {
+            self.deferring_since = Some(writes.slice_began);
         }
         // Jobs that have arrived may be about to delete more queues, which makes these cheaper.
-        round.write_policies(jobs.iter_mut(), Phase::DeletePolicies, || round.inbox_has(|_| true)).await;
-        round.outage.into_inner().map_or(Ok(()), Err)
+        writes.write_policies(jobs.iter_mut(), Phase::DeletePolicies, || writes.inbox_has(|_| true)).await;
+        writes.outage.into_inner().map_or(Ok(()), Err)
     }
 }
 
-struct Round<'a, B> {
+/// The writes of one round.
+struct Writes<'a, B> {
     broker: &'a B,
     lock: &'a WriteLock,
     inbox: Mutex<&'a mut Inbox>,
@@ -81,12 +82,14 @@ struct Round<'a, B> {
     outage: OnceLock<Problem>,
 }
 
-impl<B: Management> Round<'_, B> {
+impl<B: Management> Writes<'_, B> {
     async fn write_group(&self, mut jobs: Vec<&mut Job>, urgency: Urgency) {
         if self.must_make_way(urgency) {
             return;
         }
-        self.build(jobs.iter_mut().map(|job| &mut **job).filter(|job| !job.declares_queues()).collect(), urgency).await;
+        // First the jobs that need no policy write, so that they do not wait for those that do.
+        self.run_plans(jobs.iter_mut().map(|job| &mut **job).filter(|job| !job.declares_queues()).collect(), urgency)
+            .await;
         let must_stop = || self.is_slice_over() || self.must_make_way(urgency);
         self.write_policies(jobs.iter_mut().map(|job| &mut **job), Phase::Policies, must_stop).await;
 
@@ -94,7 +97,7 @@ impl<B: Management> Round<'_, B> {
         let has_more = self.inbox_has(|occasion| matches!(occasion, Occasion::First | Occasion::Edit));
         let defers = has_more && urgency != Urgency::Repair && !self.is_slice_over();
         jobs.retain(|job| !(defers && job.declares_queues()));
-        self.build(jobs, urgency).await;
+        self.run_plans(jobs, urgency).await;
     }
 
     /// Whether a topology in use is waiting for a snapshot, and may need a repair.
@@ -132,20 +135,25 @@ impl<B: Management> Round<'_, B> {
 
     /// Runs all that lies between the two phases of policies. A job that has begun this finishes it, so that no route
     /// stays half changed.
-    async fn build(&self, jobs: Vec<&mut Job>, urgency: Urgency) {
+    async fn run_plans(&self, jobs: Vec<&mut Job>, urgency: Urgency) {
         let next_phase =
             |job: &Job| job.steps.next_phase().filter(|it| ![Phase::Policies, Phase::DeletePolicies].contains(it));
-        let build = async |job: &mut Job| {
+        let run = async |job: &mut Job| {
             if !job.is_current() || job.has_stale_proof() || self.must_make_way(urgency) {
                 return;
             }
             while let Some(phase) = next_phase(job) {
                 let steps = job.steps.take_phase();
-                let results = join_all(steps.iter().map(|step| self.apply(step))).await;
+                let results = join_all(steps.iter().map(|step| self.apply_for(job, step))).await;
                 job.phase_ended(phase, steps.into_iter().zip(results).collect());
             }
         };
-        stream::iter(jobs).for_each_concurrent(REQUESTS_AT_ONCE, |job| build(job)).await;
+        stream::iter(jobs).for_each_concurrent(REQUESTS_AT_ONCE, |job| run(job)).await;
+    }
+
+    async fn apply_for(&self, job: &Job, step: &Step) -> Result<Vec<Peeked>, BrokerError> {
+        job.check_proof_before(step)?;
+        self.apply(step).await
     }
 
     async fn apply(&self, step: &Step) -> Result<Vec<Peeked>, BrokerError> {

@@ -13,7 +13,10 @@ use super::{
     messages::{Contents, Message},
     owner,
 };
-use crate::topology::{plan::plan_with, *};
+use crate::topology::{
+    plan::{Known, plan_with},
+    *,
+};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
@@ -73,7 +76,13 @@ impl Model {
     pub fn plan(&self, topology: &Topology) -> Plan {
         let snapshot = self.snapshot();
         let mut looks_empty = |queue: &str| snapshot.queue(queue).is_some_and(QueueState::looks_empty);
-        plan_with(topology, &owner("orders"), &self.standing(topology), &snapshot, None, &mut looks_empty)
+        plan_with(
+            topology,
+            &owner("orders"),
+            &self.standing(topology),
+            &snapshot,
+            Known { detour: None, failure: None, has_drained: &mut looks_empty },
+        )
     }
 
     /// Applies plans until there is nothing to do, and returns the last, empty one.

@@ -192,3 +192,14 @@ fn no_message_is_released_from_a_queue_whose_arguments_send_it_elsewhere() {
         assert!(!may_release(&model));
     }
 }
+
+#[test]
+fn a_stalled_classic_queue_is_not_pointed_at_an_exchange_that_is_not_built() {
+    let spec = |retry| json!({"queue": {"type": "classic"}, "retry": retry});
+    let (mut model, _) = built(spec(json!({"trigger": "Republish", "delays": ["1s"]})));
+    model.declare("orders.wait.2", Table::default());
+    model.apply(&Step::DeleteExchange("orders.dlx".into()));
+    model.apply(&Step::DeletePolicy("retrytopology.orders".into()));
+    Operator::new(&topology(spec(json!({"delays": ["1s", "1s"]})))).findings(&mut model);
+    assert_eq!(model.snapshot().settings("orders").text("dead-letter-exchange").as_deref(), Some("orders.park"));
+}

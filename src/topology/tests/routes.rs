@@ -131,3 +131,24 @@ fn an_upgrade_deletes_no_exchange_that_somebody_has_bound() {
     assert!(matches!(&warnings[..], [only] if only.contains("\"orders.back.2\" refuses publishes")), "{warnings:?}");
     assert!(model.route("orders.back.2", "", &Table::default()).contains("audit"));
 }
+
+#[test]
+fn a_binding_for_retries_does_not_stay_beside_a_feed_that_takes_the_same_messages() {
+    let from_shop = json!([{"exchange": "shop", "type": "direct", "routingKeys": ["order.new"]}]);
+    let (mut model, _) = built(json!({"retry": {"trigger": "Republish", "bindings": from_shop}}));
+    let fed = topology(json!({"bindings": from_shop}));
+    model.converge(&fed);
+    assert_eq!(Vec::from_iter(model.route("shop", "order.new", &Table::default())), ["orders"]);
+
+    let into_retry = Binding { destination_type: Destination::Exchange, ..theirs("shop", "orders.retry", "order.new") };
+    model.apply(&Step::Bind(into_retry.clone()));
+    assert_eq!(model.plan(&fed).obstacles, [Obstacle::SecondRoute(into_retry)]);
+}
+
+#[test]
+fn an_upgrade_is_not_taken_for_a_loss() {
+    let (mut model, spec) = built(json!({"queue": {"type": "classic"}}));
+    model.downgrade_to_layout_1(&spec.names);
+    let plan = model.plan(&spec);
+    assert_eq!((plan.purpose, plan.losses), (Purpose::Upgrade, vec![]));
+}
