@@ -156,7 +156,8 @@ spec:
                   secretRef:
                     description: 'A Secret with uri (the management URL), username
                       and password. Optional keys: ca.crt, tls.crt, tls.key, serverName
-                      and amqpUri.'
+                      and amqpUri. The annotations retrytopology.dev/uri, username,
+                      username-key and password-key stand in for keys that it lacks.'
                     properties:
                       name:
                         description: The object's name.

@@ -93,7 +93,7 @@ pub(super) fn root_vhost() -> String {
 #[serde(rename_all = "camelCase")]
 #[schemars(extend("x-kubernetes-validations" = rules::connection()))]
 pub struct ConnectionSpec {
-    /// A Secret with uri (the management URL), username and password. Optional keys: ca.crt, tls.crt, tls.key, serverName and amqpUri.
+    /// A Secret with uri (the management URL), username and password. Optional keys: ca.crt, tls.crt, tls.key, serverName and amqpUri. The annotations retrytopology.dev/uri, username, username-key and password-key stand in for keys that it lacks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<ObjectReference>,
     /// A RabbitmqCluster of the RabbitMQ cluster operator.

@@ -5,13 +5,15 @@ use kube::{Client, Resource};
 use serde::Deserialize;
 
 use super::{
-    Found, Grant, Kind, Reference,
+    Reference,
     annotations::{CLUSTER_URI, Metadata},
+    found::Found,
+    grant::Grant,
     kubernetes,
     secret::Keys,
 };
 use crate::{
-    api::{Problem, Reason},
+    api::{ConnectionKind as Kind, Problem, Reason},
     broker::{Endpoint, EndpointParts, TlsParts},
 };
 

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Kind, Reference,
+    Reference,
     annotations::{NAMESPACES, TOPOLOGY_OPERATOR_NAMESPACES, VHOSTS},
 };
-use crate::api::{Problem, Reason};
+use crate::api::{ConnectionKind as Kind, Problem, Reason};
 
 /// Comma lists. The default allows nobody.
 #[derive(Debug, Default)]

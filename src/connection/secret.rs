@@ -8,12 +8,14 @@ use serde::Deserialize;
 use serde_json::value::RawValue;
 
 use super::{
-    Found, Grant, Kind, Reference,
+    Reference,
     annotations::{Metadata, PASSWORD_KEY, URI, USERNAME, USERNAME_KEY},
+    found::Found,
+    grant::Grant,
     kubernetes,
 };
 use crate::{
-    api::{Problem, Reason, only_keys},
+    api::{ConnectionKind as Kind, Problem, Reason, only_keys},
     broker::{Endpoint, EndpointParts, TlsParts},
 };
 

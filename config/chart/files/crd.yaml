@@ -127,7 +127,7 @@ spec:
                     - name
                     type: object
                   secretRef:
-                    description: "A Secret with uri (the management URL), username and password. Optional keys: ca.crt, tls.crt, tls.key, serverName and amqpUri."
+                    description: "A Secret with uri (the management URL), username and password. Optional keys: ca.crt, tls.crt, tls.key, serverName and amqpUri. The annotations retrytopology.dev/uri, username, username-key and password-key stand in for keys that it lacks."
                     properties:
                       name:
                         description: The object's name.
