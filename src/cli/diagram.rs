@@ -42,9 +42,9 @@ impl Chart {
             edges.push((work, "republished".into(), fork));
             edges.push((work, "rejected, expired, or over the delivery limit".into(), parked));
         }
-        for (step, delay) in (1..).zip(delays) {
-            let wait = node(Destination::Queue, &names.wait(step));
-            edges.push((fork, format!("{fails} {step}"), wait));
+        for (rung, delay) in (1..).zip(delays) {
+            let wait = node(Destination::Queue, &names.wait(rung));
+            edges.push((fork, format!("{fails} {rung}"), wait));
             edges.push((wait, format!("after {delay}"), work));
         }
         edges.push((fork, format!("{fails} {}, {last}", delays.len() + 1), parked));

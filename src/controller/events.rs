@@ -20,7 +20,7 @@ pub(super) fn of(journal: &Journal, is_drift: bool) -> (Vec<Problem>, Repairs) {
 
     let (mut events, mut repairs) = (Vec::new(), Repairs::new());
     if !drained.is_empty() {
-        events.push(Reason::Drained.because(format!("Removed steps have drained: {}.", list(&drained))));
+        events.push(Reason::Drained.because(format!("Removed wait queues have drained: {}.", list(&drained))));
     }
     if !upgrade.is_empty() {
         let message = format!("Brought the topology up to date with the operator and the broker: {}.", list(&upgrade));

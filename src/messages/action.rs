@@ -9,7 +9,7 @@ use super::{
     source::is_store,
 };
 use crate::topology::{
-    Names, Passages, RETRY_COUNT, Unsafe,
+    Names, RETRY_COUNT, Safety, Unsafe,
     migration::{Cargo, Move},
 };
 
@@ -54,16 +54,16 @@ impl Action {
     }
 
     /// In the order in which they are handled.
-    pub(super) fn sources(&self, passages: &Passages) -> Result<Vec<String>> {
+    pub(super) fn sources(&self, safety: &Safety) -> Result<Vec<String>> {
         Ok(match self {
-            Self::Replay | Self::Purge => vec![passages.names.parked.clone()],
-            // The last step first, so that a message which fails again lands where the flush has already been.
-            Self::Flush => passages.wait_queues().rev().collect(),
+            Self::Replay | Self::Purge => vec![safety.names.parked.clone()],
+            // The last rung first, so that a message which fails again lands where the flush has already been.
+            Self::Flush => safety.wait_queues().rev().collect(),
             Self::Carry { from, .. } => vec![from.clone()],
             Self::Move { from, to } => {
-                return Err(Error::CannotDrain(match passages.snapshot.queue(from) {
+                return Err(Error::CannotDrain(match safety.snapshot.queue(from) {
                     None => format!("there is no queue {from:?} in the topology's vhost"),
-                    Some(_) if from == to.queue(passages.names) => format!("queue {from:?} is the destination itself"),
+                    Some(_) if from == to.queue(safety.names) => format!("queue {from:?} is the destination itself"),
                     Some(state) if state.type_ == "stream" => format!("{from:?} is a stream, which cannot be drained"),
                     Some(state) if state.auto_delete => {
                         format!("queue {from:?} is auto-delete, so the broker would delete it after the first batch")
@@ -75,15 +75,13 @@ impl Action {
     }
 
     /// Whether the way from this source is safe.
-    pub(super) fn check(&self, passages: &Passages, source: &str) -> Result<(), Unsafe> {
+    pub(super) fn check(&self, safety: &Safety, source: &str) -> Result<(), Unsafe> {
         match self {
-            Self::Purge => passages.may_read(source),
-            Self::Replay | Self::Flush => passages.may_release(source),
-            Self::Carry { .. } => passages.running(source).map(drop),
-            Self::Move { .. } if is_store(passages.names, source) => {
-                passages.may_read(source).and(passages.may_enter())
-            }
-            Self::Move { .. } => passages.running(source).and(passages.may_enter()),
+            Self::Purge => safety.may_read(source),
+            Self::Replay | Self::Flush => safety.may_release(source),
+            Self::Carry { .. } => safety.running(source).map(drop),
+            Self::Move { .. } if is_store(safety.names, source) => safety.may_read(source).and(safety.may_enter()),
+            Self::Move { .. } => safety.running(source).and(safety.may_enter()),
         }
     }
 

@@ -86,14 +86,14 @@ impl History {
             .and_then(|reason| reason.parse().ok());
         let (reason, attempts) = match died_of {
             Some(reason) => {
-                let retries = text(message, LAST_EXCHANGE).and_then(|exchange| names.back_step(exchange)).unwrap_or(0);
+                let retries = text(message, LAST_EXCHANGE).and_then(|exchange| names.back_rung(exchange)).unwrap_or(0);
                 let reached_a_consumer = matches!(reason, Reason::Rejected | Reason::DeliveryLimit);
                 (reason, Some(retries as u64 + u64::from(reached_a_consumer)))
             }
             // A consumer's copy keeps the headers of the wait that it last came from.
             None => {
                 let count = message.header(RETRY_COUNT).and_then(Field::as_u64);
-                let waited = last_queue.and_then(|queue| names.wait_step(queue)).map(|step| step as u64 + 1);
+                let waited = last_queue.and_then(|queue| names.wait_rung(queue)).map(|rung| rung as u64 + 1);
                 if message.exchange.is_empty() || message.exchange == names.park().as_bytes() {
                     (Reason::Published, waited.or(count.map(|count| count + 1)))
                 } else {

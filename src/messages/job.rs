@@ -39,9 +39,9 @@ impl<'a> Job<'a> {
         selection: &'a Selection,
         rate: Option<NonZeroU32>,
     ) -> Result<Self> {
-        let (passages, checked, mut sources) = (session.passages(), Instant::now(), Vec::new());
-        for queue in action.sources(&passages)? {
-            action.check(&passages, &queue)?;
+        let (safety, checked, mut sources) = (session.safety(), Instant::now(), Vec::new());
+        for queue in action.sources(&safety)? {
+            action.check(&safety, &queue)?;
             Guard::of(&queue, &session.names, &session.snapshot)?;
             let mut source = Source::open(session, &queue).await?;
             // An old queue may have the name of one.

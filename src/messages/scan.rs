@@ -24,7 +24,7 @@ pub struct Scan<'a> {
 
 impl<'a> Scan<'a> {
     pub async fn parked(session: &'a Session, selection: &'a Selection) -> Result<Self> {
-        session.passages().may_read(&session.names.parked)?;
+        session.safety().may_read(&session.names.parked)?;
         let source = Source::open(session, &session.names.parked).await?;
         Self::open(session, &source, selection, selection.limit).await
     }

@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     broker::Broker,
-    topology::{Names, Passages, Policy, Setting, Snapshot, migration::Task},
+    topology::{Names, Policy, Safety, Setting, Snapshot, migration::Task},
 };
 
 /// It needs only the topology's names, so that a bad edit of the spec does not lock anybody out.
@@ -77,8 +77,8 @@ pub enum Event<'a> {
 }
 
 impl Session {
-    pub fn passages(&self) -> Passages<'_> {
-        Passages { names: &self.names, snapshot: &self.snapshot }
+    pub fn safety(&self) -> Safety<'_> {
+        Safety { names: &self.names, snapshot: &self.snapshot }
     }
 
     /// The vhost as it is now.

@@ -37,8 +37,8 @@ pub fn is_store(names: &Names, queue: &str) -> bool {
 impl Source {
     pub async fn open(session: &Session, queue: &str) -> Result<Self> {
         let Session { names, snapshot, .. } = session;
-        let passages = session.passages();
-        let state = passages.running(queue)?;
+        let safety = session.safety();
+        let state = safety.running(queue)?;
         let (is_store, is_quorum) = (is_store(names, queue), state.type_ == "quorum");
         let mut source = Self {
             queue: queue.into(),

@@ -18,7 +18,7 @@ use super::{
     session::{Event, Session},
     source::Source,
 };
-use crate::topology::{Passages, migration::Refusal};
+use crate::topology::{Safety, migration::Refusal};
 
 /// How long a look at the broker's policies and bindings is trusted.
 const CHECK_LIFE: Duration = Duration::from_secs(5);
@@ -195,8 +195,8 @@ impl<'a> Transfer<'a> {
         }
         if self.checked.elapsed() > CHECK_LIFE {
             let snapshot = self.session.unless_cancelled(self.session.observe()).await??;
-            let passages = Passages { names: &self.session.names, snapshot: &snapshot };
-            self.action.check(&passages, queue)?;
+            let safety = Safety { names: &self.session.names, snapshot: &snapshot };
+            self.action.check(&safety, queue)?;
             guard::check(self.session, &snapshot, queue)?;
             self.checked = Instant::now();
         }

@@ -40,8 +40,8 @@ pub(super) fn is_fit(managed: &ManagedQueue, topology: &Topology, snapshot: &Sna
 
 fn faults(managed: &ManagedQueue, queue: &QueueState, topology: &Topology, snapshot: &Snapshot) -> Vec<Fault> {
     let mut faults = Vec::new();
-    let is_new_step = matches!(managed.role, Role::Wait { step, .. } if !was_built(&topology.names, step, snapshot));
-    if is_new_step && serves_another(queue, topology, snapshot) {
+    let is_new_rung = matches!(managed.role, Role::Wait { rung, .. } if !was_built(&topology.names, rung, snapshot));
+    if is_new_rung && serves_another(queue, topology, snapshot) {
         faults.push(Fault::ServesAnother);
     }
     if queue.type_ != managed.type_.to_string() {
@@ -67,7 +67,7 @@ fn serves_another(queue: &QueueState, topology: &Topology, snapshot: &Snapshot) 
 fn is_usable(wanted: &Exchange, topology: &Topology, snapshot: &Snapshot, is_ours: bool) -> bool {
     let Some(existing) = snapshot.exchange(&wanted.name).map(|state| &state.exchange) else { return true };
     // Layout 1 has these internal. The upgrade replaces them.
-    let is_way_back = topology.names.back_step(&wanted.name).is_some();
+    let is_way_back = topology.names.back_rung(&wanted.name).is_some();
     let has_shape = (&existing.type_, existing.durable, existing.auto_delete, existing.alternate())
         == (&wanted.type_, wanted.durable, wanted.auto_delete, wanted.alternate())
         && (existing.internal == wanted.internal || is_way_back);

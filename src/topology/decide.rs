@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{
-    Claim, Counts, Deletion, Obstacle, Owner, Passages, Peeked, Phase, Plan, Presence, Purpose, Reading, Removed, Role,
+    Claim, Counts, Deletion, Obstacle, Owner, Peeked, Phase, Plan, Presence, Purpose, Reading, Removed, Role, Safety,
     Standing, Step, Steps, Terms, Topology,
     counts::LAG,
     emptiness::EmptyQueues,
@@ -215,7 +215,7 @@ impl History {
             if let Role::Wait { .. } = managed.role
                 && let Some(delay) = snapshot.settings(queue).number(MESSAGE_TTL).map(Duration::from_millis)
                 && (depth.ready > 0 || self.unblocking.contains_key(queue))
-                && (Passages { names, snapshot }).may_release(queue).is_ok()
+                && (Safety { names, snapshot }).may_release(queue).is_ok()
             {
                 let unblocking = self.unblocking.entry(queue.clone()).or_default();
                 steps.extend(Phase::Messages, unblocking.first_step(queue, delay, depth.ready, reading.began));

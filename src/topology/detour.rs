@@ -11,7 +11,7 @@
 //!                               └─► queue Q.unjam ─ rejected by the operator ─► Q.park
 //! ```
 //!
-//! Ordinary retries pass through and keep their step, so a false alarm does no harm. A looped message that reaches
+//! Ordinary retries pass through and keep their rung, so a false alarm does no harm. A looped message that reaches
 //! `Q.unjam` from a wait queue is held there in turn, and that queue is then pointed at `Q.park`.
 
 use super::{
@@ -33,23 +33,23 @@ pub struct Detour {
 /// Where the queue `Q.unjam` sends its messages.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
-    /// By this step's way back.
+    /// By this rung's way back.
     Return(usize),
     Park,
 }
 
 impl Detour {
     pub(super) fn for_queue(queue: &str, names: &Names) -> Self {
-        Self { diverted: Some(queue.into()), exit: names.wait_step(queue).map_or(Exit::Park, Exit::Return) }
+        Self { diverted: Some(queue.into()), exit: names.wait_rung(queue).map_or(Exit::Park, Exit::Return) }
     }
 
     /// What is on the broker, with no queue pointed at it any longer.
     pub(super) fn find(names: &Names, snapshot: &Snapshot) -> Option<Self> {
         let policy = snapshot.policy(&names.unjam_policy());
         let has_exchange = [names.unjam(), names.unjam_sort()].iter().any(|name| snapshot.has_marked_exchange(name));
-        let step = policy.and_then(|policy| names.back_step(policy.definition.text(DEAD_LETTER_EXCHANGE)?));
+        let rung = policy.and_then(|policy| names.back_rung(policy.definition.text(DEAD_LETTER_EXCHANGE)?));
         (policy.is_some() || has_exchange || Self::has_queue(names, snapshot))
-            .then(|| Self { diverted: None, exit: step.map_or(Exit::Park, Exit::Return) })
+            .then(|| Self { diverted: None, exit: rung.map_or(Exit::Park, Exit::Return) })
     }
 
     pub(super) fn has_queue(names: &Names, snapshot: &Snapshot) -> bool {
@@ -111,7 +111,7 @@ impl Detour {
 
     fn policy(&self, names: &Names) -> Policy {
         let definition = match self.exit {
-            Exit::Return(step) => side_policy_keys(&names.back(step)).with(MESSAGE_TTL, 1),
+            Exit::Return(rung) => side_policy_keys(&names.back(rung)).with(MESSAGE_TTL, 1),
             Exit::Park => side_policy_keys(&names.park()),
         };
         Policy::ours(names.unjam_policy(), exact_pattern(&names.unjam()), "quorum_queues".into(), definition)

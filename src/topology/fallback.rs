@@ -44,7 +44,7 @@ fn fallback(name: String, pattern: String, apply_to: &str, definition: Table) ->
 fn pattern<'a>(names: &Names, queues: impl IntoIterator<Item = &'a str>) -> String {
     let (mut suffixes, mut others, mut digits_by_ten) = (Vec::new(), Vec::new(), BTreeMap::<usize, String>::new());
     for queue in queues {
-        match (names.wait_step(queue), queue.strip_prefix(&names.queue)) {
+        match (names.wait_rung(queue), queue.strip_prefix(&names.queue)) {
             (Some(step), _) => *digits_by_ten.entry(step / 10).or_default() += &(step % 10).to_string(),
             (None, Some(suffix)) => suffixes.push(escaped(suffix)),
             (None, None) => others.push(escaped(queue)),

@@ -35,7 +35,7 @@ pub(super) fn lacks_its_policy(managed: &ManagedQueue, topology: &Topology, snap
     snapshot.queue(name).is_some_and(|queue| queue.is_running())
         && managed.type_ == QueueType::Quorum
         && !passes_them_on
-        && !matches!(managed.role, Role::Wait { step, .. } if !was_built(names, step, snapshot))
+        && !matches!(managed.role, Role::Wait { rung, .. } if !was_built(names, rung, snapshot))
         && adoption::is_fit(managed, topology, snapshot)
 }
 

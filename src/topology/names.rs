@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 use super::{Binding, Destination};
 use crate::api::{RetryTopologySpec, rules::MAX_RETRIES};
 
-/// Every step that a ladder can have.
-pub(super) const STEPS: RangeInclusive<usize> = 1..=MAX_RETRIES;
+/// Every rung that a ladder can have.
+pub(super) const RUNGS: RangeInclusive<usize> = 1..=MAX_RETRIES;
 pub(super) const CLAIM_SUFFIX: &str = ".owner";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,12 +21,12 @@ impl Names {
         Self { parked: spec.parking.name.clone().unwrap_or_else(|| format!("{queue}.parked")), queue }
     }
 
-    pub fn wait(&self, step: usize) -> String {
-        format!("{}.wait.{step}", self.queue)
+    pub fn wait(&self, rung: usize) -> String {
+        format!("{}.wait.{rung}", self.queue)
     }
 
-    pub fn back(&self, step: usize) -> String {
-        format!("{}.back.{step}", self.queue)
+    pub fn back(&self, rung: usize) -> String {
+        format!("{}.back.{rung}", self.queue)
     }
 
     pub fn dlx(&self) -> String {
@@ -100,41 +100,41 @@ impl Names {
         parts.is_some_and(|(infix, weight)| ["", ".retry"].contains(&infix) && weight.parse::<u32>().is_ok())
     }
 
-    /// The step whose wait queue this is.
-    pub fn wait_step(&self, queue: &str) -> Option<usize> {
-        self.step(queue, ".wait.")
+    /// The rung whose wait queue this is.
+    pub fn wait_rung(&self, queue: &str) -> Option<usize> {
+        self.rung(queue, ".wait.")
     }
 
-    /// The step whose messages come back by this exchange.
-    pub fn back_step(&self, exchange: &str) -> Option<usize> {
-        self.step(exchange, ".back.")
+    /// The rung whose messages come back by this exchange.
+    pub fn back_rung(&self, exchange: &str) -> Option<usize> {
+        self.rung(exchange, ".back.")
     }
 
-    fn step(&self, name: &str, infix: &str) -> Option<usize> {
+    fn rung(&self, name: &str, infix: &str) -> Option<usize> {
         let digits = name.strip_prefix(&self.queue)?.strip_prefix(infix)?;
-        digits.parse().ok().filter(|step| STEPS.contains(step) && !digits.starts_with(['0', '+']))
+        digits.parse().ok().filter(|rung| RUNGS.contains(rung) && !digits.starts_with(['0', '+']))
     }
 
     /// All 32 wait queues count, so that a ladder can always grow.
     pub fn queues(&self) -> impl Iterator<Item = String> {
-        [self.queue.clone(), self.parked.clone()].into_iter().chain(STEPS.map(|step| self.wait(step)))
+        [self.queue.clone(), self.parked.clone()].into_iter().chain(RUNGS.map(|rung| self.wait(rung)))
     }
 
     /// Whether it is among `queues`.
     pub fn has_queue(&self, name: &str) -> bool {
-        name == self.queue || name == self.parked || self.wait_step(name).is_some()
+        name == self.queue || name == self.parked || self.wait_rung(name).is_some()
     }
 
     pub fn has_exchange(&self, name: &str) -> bool {
         let fixed = [".dlx", ".first", ".park", ".replay", ".retry", ".unjam", ".unjam.sort", CLAIM_SUFFIX];
         name.strip_prefix(&self.queue).is_some_and(|suffix| fixed.contains(&suffix))
-            || self.back_step(name).is_some()
+            || self.back_rung(name).is_some()
             || self.is_weight(name)
     }
 
     /// Whether it is one of the fanouts on which another binding only takes copies.
     pub fn gives_copies(&self, exchange: &str) -> bool {
-        exchange == self.park() || exchange == self.replay() || self.back_step(exchange).is_some()
+        exchange == self.park() || exchange == self.replay() || self.back_rung(exchange).is_some()
     }
 
     /// Whether this topology made it. Another topology's bindings have the same mark, but lead to that one.

@@ -18,7 +18,7 @@ pub(super) const DEAD_LETTER_STRATEGY: &str = "dead-letter-strategy";
 pub(super) const DELIVERY_LIMIT: &str = "delivery-limit";
 pub(super) const OVERFLOW: &str = "overflow";
 pub(super) const MESSAGE_TTL: &str = "message-ttl";
-/// The header by which a `Republish` consumer picks the step.
+/// The header by which a `Republish` consumer picks the rung.
 pub const RETRY_COUNT: &str = "x-retry-count";
 pub const LAST_EXCHANGE: &str = "x-last-death-exchange";
 pub const LAST_REASON: &str = "x-last-death-reason";

@@ -74,10 +74,10 @@ pub(super) fn plan_with(
     let (names, is_ours, detour) = (&topology.names, *standing == Standing::Ours, detour.as_ref());
     let claim = Claim { owner: owner.clone(), names: names.clone() };
     let mut leftovers = Leftovers::find(topology, snapshot);
-    // A message from a removed step can sit in the work queue long after that step's wait queue has gone.
+    // A message from a removed rung can sit in the work queue long after that rung's wait queue has gone.
     let mut unused_ways_back = Vec::new();
     if leftovers.serve_only_the_work_queue() && has_drained(&names.queue) {
-        leftovers.removed_steps.clear();
+        leftovers.removed_rungs.clear();
         unused_ways_back.append(&mut leftovers.ways_back);
     }
     let mut desired = render_with(topology, &leftovers);
@@ -137,13 +137,13 @@ pub(super) fn plan_with(
     obstacles.extend(sources::plan(topology, &desired.feeds, &mut planner));
     obstacles.extend(first_that_is_down(&desired.queues, snapshot));
 
-    let draining: Vec<String> = leftovers.draining.iter().map(|(step, _)| names.wait(*step)).collect();
+    let draining: Vec<String> = leftovers.draining.iter().map(|(rung, _)| names.wait(*rung)).collect();
     // Only the queue goes now. Its policy follows once it is seen to be gone.
     for queue in draining.iter().filter(|queue| is_sound && !snapshot.is_bound(queue) && has_drained(queue)) {
         planner.steps.add(Phase::DeleteQueues, Step::DeleteEmptyQueue(queue.clone()));
     }
-    leftovers.drained.iter().for_each(|step| planner.remove_policy(Names::policy(&names.wait(*step))));
-    unused_ways_back.iter().for_each(|step| planner.remove_exchange(&names.back(*step)));
+    leftovers.drained.iter().for_each(|rung| planner.remove_policy(Names::policy(&names.wait(*rung))));
+    unused_ways_back.iter().for_each(|rung| planner.remove_exchange(&names.back(*rung)));
     if let Some(detour) = detour.filter(|_| is_sound) {
         detour.remove(names, &mut *has_drained, &mut planner);
     }
@@ -202,7 +202,7 @@ fn purpose(
 fn fallbacks(names: &Names, desired: &Desired, leftovers: &Leftovers, detour: Option<&Detour>, planner: &mut Planner) {
     let snapshot = planner.snapshot;
     let mut queues = quorum_queues(desired.queues.iter());
-    let mut gone: Vec<String> = leftovers.drained.iter().map(|step| names.wait(*step)).collect();
+    let mut gone: Vec<String> = leftovers.drained.iter().map(|rung| names.wait(*rung)).collect();
     if let Some(detour) = detour {
         let has_queue = detour.diverted.is_some() || Detour::has_queue(names, snapshot);
         if has_queue { &mut queues } else { &mut gone }.push(names.unjam());

@@ -17,7 +17,7 @@ pub(super) const NOT_REJECTED: [&str; 3] = ["expired", "maxlen", "delivery_limit
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     Work,
-    Wait { step: usize, delay: Millis },
+    Wait { rung: usize, delay: Millis },
     Parking,
     Unroutable,
 }
@@ -72,15 +72,15 @@ pub(super) fn render_with(topology: &Topology, leftovers: &Leftovers) -> Desired
     let Topology { names, delays, trigger, .. } = topology;
     let mut desired = Desired { feeds: feeds(topology), ..Desired::default() };
 
-    let steps = (1..).zip(delays.iter().copied()).chain(leftovers.draining.iter().copied());
-    for (step, delay) in steps {
-        let keys = side_policy_keys(&names.back(step)).with(MESSAGE_TTL, delay.0);
-        desired.queues.push(side_queue(Role::Wait { step, delay }, &names.wait(step), keys));
+    let rungs = (1..).zip(delays.iter().copied()).chain(leftovers.draining.iter().copied());
+    for (rung, delay) in rungs {
+        let keys = side_policy_keys(&names.back(rung)).with(MESSAGE_TTL, delay.0);
+        desired.queues.push(side_queue(Role::Wait { rung, delay }, &names.wait(rung), keys));
     }
-    let draining = leftovers.draining.iter().map(|(step, _)| *step);
-    for step in (1..=delays.len()).chain(draining).chain(leftovers.ways_back.iter().copied()) {
+    let draining = leftovers.draining.iter().map(|(rung, _)| *rung);
+    for rung in (1..=delays.len()).chain(draining).chain(leftovers.ways_back.iter().copied()) {
         // Not internal, as some frameworks republish a message to the exchange that it came by.
-        desired.fanout(Exchange::ours(&names.back(step), ExchangeType::Fanout), &names.queue);
+        desired.fanout(Exchange::ours(&names.back(rung), ExchangeType::Fanout), &names.queue);
     }
     desired.queues.push(side_queue(Role::Parking, &names.parked, side_policy_keys(&names.replay())));
     desired.fanout(Exchange::ours(&names.park(), ExchangeType::Fanout), &names.parked);
@@ -89,7 +89,7 @@ pub(super) fn render_with(topology: &Topology, leftovers: &Leftovers) -> Desired
     let rejection_retries = *trigger == Trigger::Reject && !delays.is_empty();
     let has_reject_entrance = rejection_retries || leftovers.reject_entrance;
     if has_reject_entrance {
-        desired.reject_entrance(names, delays.len(), &leftovers.removed_steps);
+        desired.reject_entrance(names, delays.len(), &leftovers.removed_rungs);
     }
     if *trigger == Trigger::Republish || leftovers.republish_entrance {
         desired.republish_entrance(names, delays.len());
@@ -136,23 +136,23 @@ impl Desired {
         self.exchanges.push(exchange);
     }
 
-    fn reject_entrance(&mut self, names: &Names, steps: usize, removed_steps: &[usize]) {
+    fn reject_entrance(&mut self, names: &Names, rungs: usize, removed_rungs: &[usize]) {
         let (dlx, first) = (names.dlx(), names.first());
         self.exchanges
             .push(Exchange::ours(&dlx, ExchangeType::Headers).internal().with(ALTERNATE_EXCHANGE, first.as_str()));
-        // With this alternate, a rejection has somewhere to go even while there is no first step.
+        // With this alternate, a rejection has somewhere to go even while there is no first rung.
         self.exchanges
             .push(Exchange::ours(&first, ExchangeType::Fanout).internal().with(ALTERNATE_EXCHANGE, names.park()));
-        if steps > 0 {
+        if rungs > 0 {
             self.bindings.push(Binding::by_key(&first, &names.wait(1), ""));
         }
         let died = |reason: &str| Table::default().with(LAST_REASON, reason);
         // By way of the exchange: a binding to the queue would go with the queue, and leave these to `Q.first`.
         let parks = |headers| Binding::by_headers(&dlx, &names.park(), HeaderMatch::All, headers).into_exchange();
-        for step in (1..=steps).chain(removed_steps.iter().copied()) {
-            let headers = died("rejected").with(LAST_EXCHANGE, names.back(step));
-            self.bindings.push(if step < steps {
-                Binding::by_headers(&dlx, &names.wait(step + 1), HeaderMatch::All, headers)
+        for rung in (1..=rungs).chain(removed_rungs.iter().copied()) {
+            let headers = died("rejected").with(LAST_EXCHANGE, names.back(rung));
+            self.bindings.push(if rung < rungs {
+                Binding::by_headers(&dlx, &names.wait(rung + 1), HeaderMatch::All, headers)
             } else {
                 parks(headers)
             });
@@ -161,12 +161,12 @@ impl Desired {
         self.bindings.extend(NOT_REJECTED.map(|reason| parks(died(reason))));
     }
 
-    fn republish_entrance(&mut self, names: &Names, steps: usize) {
+    fn republish_entrance(&mut self, names: &Names, rungs: usize) {
         let retry = names.retry();
         self.exchanges.push(Exchange::ours(&retry, ExchangeType::Headers).with(ALTERNATE_EXCHANGE, names.park()));
-        for step in 1..=steps {
-            let headers = Table::default().with(RETRY_COUNT, step);
-            self.bindings.push(Binding::by_headers(&retry, &names.wait(step), HeaderMatch::All, headers));
+        for rung in 1..=rungs {
+            let headers = Table::default().with(RETRY_COUNT, rung);
+            self.bindings.push(Binding::by_headers(&retry, &names.wait(rung), HeaderMatch::All, headers));
         }
     }
 }

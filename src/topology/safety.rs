@@ -4,7 +4,7 @@
 use super::{Destination, Names, QueueState, Snapshot, leftovers::wait_queues, objects::DEAD_LETTER_EXCHANGE};
 use crate::api::rules::MAX_DELIVERY_LIMIT;
 
-pub struct Passages<'a> {
+pub struct Safety<'a> {
     pub names: &'a Names,
     pub snapshot: &'a Snapshot,
 }
@@ -17,7 +17,7 @@ fn require(holds: bool, fault: impl FnOnce() -> String) -> Result<(), Unsafe> {
     if holds { Ok(()) } else { Err(Unsafe(fault())) }
 }
 
-impl Passages<'_> {
+impl Safety<'_> {
     /// The draining ones too.
     pub fn wait_queues(&self) -> impl DoubleEndedIterator<Item = String> {
         wait_queues(self.names, self.snapshot)
@@ -38,7 +38,7 @@ impl Passages<'_> {
     /// Rejecting them, which must lead to the work queue.
     pub fn may_release(&self, queue: &str) -> Result<(), Unsafe> {
         self.may_read(queue)?;
-        let exchange = self.names.wait_step(queue).map_or_else(|| self.names.replay(), |step| self.names.back(step));
+        let exchange = self.names.wait_rung(queue).map_or_else(|| self.names.replay(), |rung| self.names.back(rung));
         let settings = self.snapshot.settings(queue);
         let is_reliable = settings.is_at_least_once()
             && settings.text(DEAD_LETTER_EXCHANGE).as_ref() == Some(&exchange)

@@ -2,7 +2,7 @@
 
 use super::{
     Detour, Names, Phase, QueueState, Snapshot, Standing, Step, Steps, counts::existing_queues, leftovers::was_built,
-    names::STEPS, planner::Planner, sources,
+    names::RUNGS, planner::Planner, sources,
 };
 
 /// What is ours on the broker. It needs only names, so that a resource with a broken spec can still go.
@@ -116,7 +116,7 @@ impl<'a> Teardown<'a> {
             planner.steps.add(Phase::Unclaim, Step::DeleteExchange(names.claim()));
         }
         if self.has_policies {
-            let waits = STEPS.filter(|step| was_built(names, *step, snapshot)).map(|step| names.wait(step));
+            let waits = RUNGS.filter(|rung| was_built(names, *rung, snapshot)).map(|rung| names.wait(rung));
             let own = [names.queue.clone(), names.parked.clone()].into_iter().chain(waits).map(|it| Names::policy(&it));
             let fallbacks = [names.hold_policy(), names.park_policy(), Names::exchange_policy(&names.park())];
             let detour = Detour::find(names, snapshot).map(|_| names.unjam_policy());

@@ -28,7 +28,7 @@ pub(super) fn repair(topology: &Topology, desired: &Desired, planner: &mut Plann
 /// A queue that is being adopted comes under the fallback policy only once its ladder is whole.
 fn was_ours(managed: &ManagedQueue, names: &Names, snapshot: &Snapshot) -> bool {
     match managed.role {
-        Role::Wait { step, .. } => was_built(names, step, snapshot),
+        Role::Wait { rung, .. } => was_built(names, rung, snapshot),
         _ => snapshot.policy(&names.hold_policy()).is_some(),
     }
 }

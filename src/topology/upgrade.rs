@@ -17,7 +17,7 @@ pub(super) fn plan(claim: &Claim, desired: &Desired, planner: &mut Planner) {
     let mut is_complete = true;
     for exchange in internal_ways_back(names, desired, snapshot).filter(|it| !is_used_by_others(it, names, snapshot)) {
         is_complete = false;
-        let feeds_it = |role| matches!(role, Role::Wait { step, .. } if names.back(step) == exchange.name);
+        let feeds_it = |role| matches!(role, Role::Wait { rung, .. } if names.back(rung) == exchange.name);
         let wait = desired.queues.iter().find(|managed| feeds_it(managed.role));
         // While the exchange is gone, the wait queue must hold what expires.
         if wait.is_some_and(|wait| !snapshot.settings(&wait.queue.name).is_at_least_once()) {
@@ -58,7 +58,7 @@ fn internal_ways_back<'a>(
     desired
         .exchanges
         .iter()
-        .filter(move |exchange| names.back_step(&exchange.name).is_some() && is_internal(&exchange.name))
+        .filter(move |exchange| names.back_rung(&exchange.name).is_some() && is_internal(&exchange.name))
 }
 
 fn is_used_by_others(exchange: &Exchange, names: &Names, snapshot: &Snapshot) -> bool {

@@ -73,7 +73,7 @@ pub fn validate(resource: &str, spec: &RetryTopologySpec) -> Checked<Topology> {
     queue_name(named_at, &names.queue, rules::MAX_QUEUE_NAME)?;
     queue_name("spec.parking.name", &names.parked, rules::MAX_PARKING_NAME)?;
     FieldError::unless(names.parked != names.queue, "spec.parking.name", rules::SAME_QUEUE)?;
-    let is_free = names.wait_step(&names.parked).is_none();
+    let is_free = names.wait_rung(&names.parked).is_none();
     FieldError::unless(is_free, "spec.parking.name", "is the name of a wait queue; choose another name")?;
 
     let retry = &spec.retry;

@@ -6,7 +6,7 @@ use crate::api::QueueType;
 pub(super) fn find(topology: &Topology, desired: &Desired, snapshot: &Snapshot) -> Vec<String> {
     let of_queues = desired.queues.iter().rev().flat_map(|managed| of_queue(managed, snapshot));
     let is_removed =
-        |managed: &&ManagedQueue| matches!(managed.role, Role::Wait { step, .. } if step > topology.delays.len());
+        |managed: &&ManagedQueue| matches!(managed.role, Role::Wait { rung, .. } if rung > topology.delays.len());
     let removed = desired.queues.iter().filter(is_removed);
     let feeds = removed.flat_map(|managed| snapshot.bindings_to(Destination::Queue, &managed.queue.name));
     let foreign = feeds.filter(|state| !topology.names.has_binding(&state.binding)).map(|state| {

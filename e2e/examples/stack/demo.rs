@@ -73,5 +73,5 @@ async fn timeline(vhost: &Vhost) {
 
 fn attempt(message: &Message) -> u64 {
     let retry = message.exchange.as_str().strip_prefix(&format!("{QUEUE}.back."));
-    retry.map_or(1, |k| k.parse::<u64>().expect("a step's number") + 1)
+    retry.map_or(1, |k| k.parse::<u64>().expect("a rung's number") + 1)
 }

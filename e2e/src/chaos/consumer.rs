@@ -95,8 +95,8 @@ impl Consumer<'_> {
 
     fn retries(&self, delivery: &Delivery) -> Option<usize> {
         if self.recipe == Recipe::Topology {
-            let (_, step) = delivery.exchange.as_str().rsplit_once(".back.")?;
-            return step.parse().ok();
+            let (_, rung) = delivery.exchange.as_str().rsplit_once(".back.")?;
+            return rung.parse().ok();
         }
         let headers = delivery.properties.headers().as_ref()?;
         let count = headers.inner().get(RETRY_COUNT)?.as_long_long_int()?;

@@ -27,8 +27,8 @@ struct State {
     republishing: AtomicBool,
     published: AtomicU64,
     acked: Mutex<Vec<u64>>,
-    /// For each message, the step that each of its deliveries came from.
-    steps: Mutex<BTreeMap<u64, Vec<u64>>>,
+    /// For each message, the rung that each of its deliveries came from.
+    rungs: Mutex<BTreeMap<u64, Vec<u64>>>,
 }
 
 impl Traffic {
@@ -83,20 +83,20 @@ impl Traffic {
         self.consumer.abort();
     }
 
-    /// [`Traffic::settle`], for a ladder that kept its shape. No message may have skipped or repeated a step.
+    /// [`Traffic::settle`], for a ladder that kept its shape. No message may have skipped or repeated a rung.
     pub async fn settle_with_exact_attempts(self) {
         let state = self.state.clone();
         self.settle().await;
-        for (number, steps) in state.steps.lock().unwrap().iter() {
-            assert!(steps.iter().copied().eq(0..steps.len() as u64), "message {number} came from {steps:?}");
+        for (number, rungs) in state.rungs.lock().unwrap().iter() {
+            assert!(rungs.iter().copied().eq(0..rungs.len() as u64), "message {number} came from {rungs:?}");
         }
     }
 }
 
 impl State {
     async fn handle(&self, message: &Message, retries: &Publisher) {
-        let retry = message.exchange.as_str().strip_prefix("orders.back.").map_or(0, |step| step.parse().unwrap());
-        self.steps.lock().unwrap().entry(message.number()).or_default().push(retry);
+        let retry = message.exchange.as_str().strip_prefix("orders.back.").map_or(0, |rung| rung.parse().unwrap());
+        self.rungs.lock().unwrap().entry(message.number()).or_default().push(retry);
         if retry >= message.number() % 6 {
             self.acked.lock().unwrap().push(message.number());
         } else if self.republishing.load(SeqCst) {

@@ -31,7 +31,7 @@ async fn a_ladder_that_is_reshaped_under_load_loses_and_doubles_nothing() {
 }
 
 #[tokio::test]
-async fn a_removed_step_stays_until_it_is_empty_and_its_message_is_then_parked() {
+async fn a_removed_rung_stays_until_it_is_empty_and_its_message_is_then_parked() {
     let t = Test::options().resync().start().await;
     t.create("orders", "retry: {delays: [1ms, 1h]}").await;
     t.vhost.publish("", "orders", 0..1).await;
@@ -56,7 +56,7 @@ async fn a_removed_step_stays_until_it_is_empty_and_its_message_is_then_parked()
     t.vhost.wait_count("orders.parked", 1).await;
 
     let has_old_route = async || json!(t.vhost.list("bindings").await).to_string().contains("orders.back.2");
-    eventually("the removed step's route to go", async || !has_old_route().await).await;
+    eventually("the removed rung's route to go", async || !has_old_route().await).await;
 }
 
 #[tokio::test]

@@ -17,12 +17,12 @@ async fn climbs(t: &Test, delays_in_ms: &[u64]) {
     t.vhost.publish("", "orders", [7]).await;
     let deliveries = consumer.reject_next(delays_in_ms.len() + 1).await;
 
-    for (step, delay) in delays_in_ms.iter().enumerate() {
-        let (failed, retry) = (&deliveries[step], &deliveries[step + 1]);
-        assert_eq!(retry.exchange.as_str(), format!("orders.back.{}", step + 1));
+    for (rung, delay) in delays_in_ms.iter().enumerate() {
+        let (failed, retry) = (&deliveries[rung], &deliveries[rung + 1]);
+        assert_eq!(retry.exchange.as_str(), format!("orders.back.{}", rung + 1));
         // The broker's clock counts whole milliseconds.
         let waited = retry.received - failed.received + Duration::from_millis(1);
-        assert!(waited >= Duration::from_millis(*delay), "{waited:?} at step {step}");
+        assert!(waited >= Duration::from_millis(*delay), "{waited:?} at rung {rung}");
     }
     let parked = &t.vhost.take("orders.parked", 1).await[0];
     assert_eq!(parked.number(), 7);
@@ -55,8 +55,8 @@ async fn backoff_grows_up_to_its_maximum() {
     let spec = "retry: {backoff: {retries: 4, initial: 200ms, multiplier: 2.5, max: 2s}}";
     t.create("orders", spec).await;
     let delays = [200, 500, 1250, 2000];
-    for (step, delay) in (1..).zip(delays) {
-        let policy = t.vhost.get("policies", &format!("retrytopology.orders.wait.{step}")).await;
+    for (rung, delay) in (1..).zip(delays) {
+        let policy = t.vhost.get("policies", &format!("retrytopology.orders.wait.{rung}")).await;
         assert_eq!(policy["definition"]["message-ttl"], delay);
     }
     climbs(&t, &delays).await;

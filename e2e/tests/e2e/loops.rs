@@ -47,7 +47,7 @@ mod local {
     }
 
     #[tokio::test]
-    async fn those_that_expired_into_a_wait_queue_are_parked_and_the_retry_behind_them_keeps_its_step() {
+    async fn those_that_expired_into_a_wait_queue_are_parked_and_the_retry_behind_them_keeps_its_rung() {
         let t = Test::start().await;
         t.create("orders", ONE_RETRY).await;
         let whole = inventory(&t.vhost).await;

@@ -46,9 +46,9 @@ mod local {
         // Message 3 is parked, 2 is in the second wait queue, and 1 in the first.
         for number in [3, 2, 1] {
             t.vhost.publish("", "slow", [number]).await;
-            for step in 1..number {
+            for rung in 1..number {
                 fail_slow(&t).await;
-                release(&t, &format!("slow.wait.{step}")).await;
+                release(&t, &format!("slow.wait.{rung}")).await;
             }
             fail_slow(&t).await;
             if number == 2 {

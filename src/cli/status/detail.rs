@@ -126,12 +126,12 @@ fn source(source: &Source) -> String {
 }
 
 impl Rung {
-    fn new(managed: &ManagedQueue, steps: usize, snapshot: &Snapshot) -> Self {
+    fn new(managed: &ManagedQueue, rungs: usize, snapshot: &Snapshot) -> Self {
         let state = snapshot.queue(&managed.queue.name);
         let depth = snapshot.depth(&managed.queue.name);
         let (role, delay) = match managed.role {
             Role::Work => ("work", None),
-            Role::Wait { step, delay } => (if step > steps { "draining" } else { "wait" }, Some(delay.to_string())),
+            Role::Wait { rung, delay } => (if rung > rungs { "draining" } else { "wait" }, Some(delay.to_string())),
             Role::Parking | Role::Unroutable => ("parking", None),
         };
         Self {

@@ -195,9 +195,9 @@ fn listed(ways: &[Way]) -> String {
 
 fn set_delays(draft: &mut Draft, ways: &[Way]) {
     let count_of = |way: &Way| way.binding?.arguments.get(RETRY_COUNT)?.as_u64();
-    let steps: BTreeSet<_> = ways.iter().map(|way| (count_of(way).unwrap_or(u64::MAX), way.delay, way.queue)).collect();
-    let mut delays: Vec<Millis> = steps.iter().filter_map(|(_, delay, _)| delay.map(Millis)).collect();
-    if delays.len() < steps.len() {
+    let rungs: BTreeSet<_> = ways.iter().map(|way| (count_of(way).unwrap_or(u64::MAX), way.delay, way.queue)).collect();
+    let mut delays: Vec<Millis> = rungs.iter().filter_map(|(_, delay, _)| delay.map(Millis)).collect();
+    if delays.len() < rungs.len() {
         let untimed: Vec<Way> = ways.iter().filter(|way| way.delay.is_none()).cloned().collect();
         draft.note(format!(
             "{} has no TTL, so its delays are in the consumer's code. Set retry.delays.",

@@ -169,7 +169,7 @@ impl Model {
     pub fn downgrade_to_layout_1(&mut self, names: &Names) {
         self.listing.policies.retain(|policy| policy.priority == Policy::PRIORITY.into());
         for ExchangeState { exchange, .. } in &mut self.listing.exchanges {
-            exchange.internal |= names.back_step(&exchange.name).is_some();
+            exchange.internal |= names.back_rung(&exchange.name).is_some();
             let arguments = exchange.arguments.iter().filter(|(key, _)| *key != "layout");
             exchange.arguments = arguments.fold(Table::default(), |table, (key, value)| table.with(key, value.clone()));
         }

@@ -185,7 +185,7 @@ fn a_work_queue_that_lost_its_policy_gets_it_before_any_other_repair() {
 fn no_message_is_released_from_a_queue_whose_arguments_send_it_elsewhere() {
     let (mut model, Topology { names, .. }) = built(json!({}));
     let may_release =
-        |model: &Model| Passages { names: &names, snapshot: &model.snapshot() }.may_release(&names.parked).is_ok();
+        |model: &Model| Safety { names: &names, snapshot: &model.snapshot() }.may_release(&names.parked).is_ok();
     assert!(may_release(&model));
     for arguments in [json!({"x-dead-letter-exchange": "gone"}), json!({"x-dead-letter-strategy": "at-most-once"})] {
         state(&mut model, &names.parked).arguments = table(arguments);

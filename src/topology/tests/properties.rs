@@ -72,7 +72,7 @@ fn assert_safe(model: &Model, names: &Names) {
         assert_eq!(policy.name, Names::policy(&queue.name));
         let Some(exchange) = policy.definition.text("dead-letter-exchange") else { continue };
         if queue.name == names.queue {
-            for came_by in (1..=12).map(|step| names.back(step)).chain([String::new()]) {
+            for came_by in (1..=12).map(|rung| names.back(rung)).chain([String::new()]) {
                 only(model.dead_letter(exchange, "rejected", &came_by));
             }
             for reason in ["expired", "maxlen", "delivery_limit"] {
@@ -126,7 +126,7 @@ fn journey(model: &Model, topology: &Topology, mut came_by: String) -> Vec<Strin
 fn assert_ladder(model: &Model, topology: &Topology) {
     let names = &topology.names;
     let expected: Vec<String> =
-        (1..=topology.delays.len()).map(|step| names.wait(step)).chain([names.parked.clone()]).collect();
+        (1..=topology.delays.len()).map(|rung| names.wait(rung)).chain([names.parked.clone()]).collect();
     assert_eq!(journey(model, topology, String::new()), expected);
     assert_eq!(journey(model, topology, names.replay()), expected);
     for (queue, delay) in expected.iter().zip(&topology.delays) {
@@ -175,14 +175,14 @@ proptest! {
                 prop_assert!(fed_by(&model, names).is_superset(&always_fed), "after {step}");
             }
             assert_ladder(&model, &to);
-            // The work queue is never empty, so it may always hold a message from a removed step.
+            // The work queue is never empty, so it may always hold a message from a removed rung.
             if to.trigger == Trigger::Reject && from.trigger == Trigger::Reject {
-                for step in to.delays.len() + 1..=from.delays.len() {
-                    prop_assert_eq!(journey(&model, &to, names.back(step)), [names.parked.clone()]);
+                for rung in to.delays.len() + 1..=from.delays.len() {
+                    prop_assert_eq!(journey(&model, &to, names.back(rung)), [names.parked.clone()]);
                 }
             }
             if round == 1 {
-                model.contents.retain(|queue, _| names.wait_step(queue).is_none_or(|step| step <= to.delays.len()));
+                model.contents.retain(|queue, _| names.wait_rung(queue).is_none_or(|rung| rung <= to.delays.len()));
             }
         }
         let last = model.plan(&to);

@@ -20,7 +20,7 @@ fn jam(model: &mut Model, count: usize) {
 }
 
 #[test]
-fn looped_dead_letters_are_parked_and_the_retries_behind_them_keep_their_step() {
+fn looped_dead_letters_are_parked_and_the_retries_behind_them_keep_their_rung() {
     for looped in [3, 40] {
         let (mut model, spec) = built(json!({"retry": {"delays": ["1s"]}}));
         let whole = model.inventory();
