@@ -1,5 +1,6 @@
 use anyhow::{Result, ensure};
 use reqwest::Method;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 use url::Url;
 
@@ -55,6 +56,13 @@ impl Management {
         self.try_get(path).await.unwrap()
     }
 
+    pub async fn query<T: DeserializeOwned>(&self, path: &[&str], query: &str) -> reqwest::Result<T> {
+        let (client, request) = self.request(Method::GET, path).build_split();
+        let mut request = request?;
+        request.url_mut().set_query(Some(query));
+        client.execute(request).await?.error_for_status()?.json().await
+    }
+
     pub async fn list(&self, path: &[&str]) -> Vec<Value> {
         serde_json::from_value(self.get(path).await).expect("a list")
     }
@@ -71,9 +79,14 @@ impl Management {
         self.try_send(Method::DELETE, path, None).await.unwrap();
     }
 
+    /// Without statistics, as the broker now and then answers 500 for those.
+    pub async fn overview(&self) -> Value {
+        self.query(&["overview"], "disable_stats=true").await.unwrap()
+    }
+
     /// The broker's version, as in `[4, 2, 5]`, which compares in order.
     pub async fn version(&self) -> [u32; 3] {
-        let overview = self.get(&["overview"]).await;
+        let overview = self.overview().await;
         let text = overview["rabbitmq_version"].as_str().expect("a version");
         let mut numbers = text.split(['.', '-', '+']).map(str::parse);
         std::array::from_fn(|_| numbers.next().and_then(Result::ok).expect("a version"))

@@ -66,10 +66,7 @@ impl Vhost {
 
     /// The queues as their leaders report them now. Only the counts lag.
     pub async fn try_live_queues(&self) -> reqwest::Result<Vec<Value>> {
-        let (client, request) = self.api.request(Method::GET, &["queues", &self.name]).build_split();
-        let mut request = request?;
-        request.url_mut().set_query(Some("disable_stats=true&enable_queue_totals=true"));
-        client.execute(request).await?.error_for_status()?.json().await
+        self.api.query(&["queues", &self.name], "disable_stats=true&enable_queue_totals=true").await
     }
 
     /// The sorted names of all objects of a kind, less the broker's built-in exchanges.

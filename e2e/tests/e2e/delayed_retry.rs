@@ -153,7 +153,7 @@ mod local {
         }
         let proxy = t.proxy("rabbitmq").await;
         t.create("orders", "{}").await;
-        let (is_old, mut overview) = (AtomicBool::new(false), t.vhost.api.get(&["overview"]).await);
+        let (is_old, mut overview) = (AtomicBool::new(false), t.vhost.api.overview().await);
         overview["rabbitmq_version"] = "4.2.5".into();
         proxy.answer(move |request| {
             (request.path.starts_with("/api/overview") && !is_old.fetch_not(SeqCst)).then(|| (200, overview.clone()))

@@ -45,7 +45,7 @@ mod local {
         let (t, twin) = tokio::join!(Test::start(), Broker::start());
         let healthy = Vhost::new(&twin.access, &t.vhost.name);
         healthy.create().await;
-        let name = async |vhost: &Vhost| vhost.api.get(&["overview"]).await["cluster_name"].take();
+        let name = async |vhost: &Vhost| vhost.api.overview().await["cluster_name"].take();
         assert_eq!(name(&healthy).await, name(&t.vhost).await);
         t.apply_object(healthy.secret("healthy", &[])).await;
         let proxy = t.proxy("hanging").await;

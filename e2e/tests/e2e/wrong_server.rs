@@ -24,7 +24,7 @@ mod local {
 
     /// Makes `router` pass for a broker, up to the point where the lists are read.
     async fn as_a_broker(t: &Test, router: Router) -> Router {
-        let overview = t.vhost.api.get(&["overview"]).await.to_string();
+        let overview = t.vhost.api.overview().await.to_string();
         router.route("/api/overview", get(async move || overview)).route("/api/feature-flags", get(async || "[]"))
     }
 
