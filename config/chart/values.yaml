@@ -38,7 +38,7 @@ resources:
     cpu: 10m
     memory: 32Mi
   limits:
-    # Leaves room for the 64 MiB that replies from brokers may take.
+    # Leaves room for large replies from brokers, and for tenants that use up their limits.
     memory: 256Mi
 
 env: []
