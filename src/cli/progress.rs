@@ -7,6 +7,14 @@ use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use super::output::{counted, inline, note};
 use crate::messages::Event;
 
+const COUNT: &str = "{wide_bar} {human_pos}/{human_len}, {eta} left";
+const TASK: &str = "{spinner} {prefix}: {wide_msg}";
+const TASK_WITH_COUNT: &str = "{spinner} {prefix}: {bar:20} {human_pos}/{human_len} {wide_msg}";
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("a valid template")
+}
+
 #[derive(Default)]
 pub struct Progress {
     bar: Mutex<Option<ProgressBar>>,
@@ -20,9 +28,8 @@ impl Progress {
         match event {
             Event::Began(length) => {
                 bar.take().inspect(ProgressBar::finish_and_clear);
-                let style = ProgressStyle::with_template("{wide_bar} {human_pos}/{human_len}, {eta} left");
                 // It stays hidden where standard error is no terminal.
-                *bar = Some(ProgressBar::new(length).with_style(style.expect("a valid template")));
+                *bar = Some(ProgressBar::new(length).with_style(style(COUNT)));
             }
             Event::Advanced(count) => bar.iter().for_each(|bar| bar.inc(count)),
             Event::Ended => _ = bar.take().inspect(ProgressBar::finish_and_clear),
@@ -72,20 +79,19 @@ pub struct TaskBar(ProgressBar);
 
 impl TaskBar {
     pub fn new(bars: &MultiProgress, name: String) -> Self {
-        let bar = bars.add(ProgressBar::no_length().with_prefix(name));
+        let bar = bars.add(ProgressBar::no_length().with_prefix(name).with_style(style(TASK)));
         bar.enable_steady_tick(std::time::Duration::from_millis(200));
         Self(bar)
     }
 
     pub fn report(&self, event: Event) {
-        let show = |template| self.0.set_style(ProgressStyle::with_template(template).expect("a valid template"));
         match event {
             Event::Task(task) => {
-                show("{spinner} {prefix}: {wide_msg}");
+                self.0.set_style(style(TASK));
                 self.0.set_message(inline(&task.to_string()));
             }
             Event::Began(length) => {
-                show("{spinner} {prefix}: {bar:20} {human_pos}/{human_len} {wide_msg}");
+                self.0.set_style(style(TASK_WITH_COUNT));
                 self.0.set_length(length);
                 self.0.set_position(0);
             }

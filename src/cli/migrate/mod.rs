@@ -45,7 +45,7 @@ pub struct Migrate {
     output: OutputFlag,
 }
 
-struct Subject {
+struct Planned {
     resource: Stored,
     session: Session,
     migration: Migration,
@@ -56,19 +56,19 @@ impl Migrate {
     pub async fn run(self, flags: &ClusterFlags) -> Result<()> {
         self.consent.check_terminal()?;
         let (cluster, cancel, mut seen) = (flags.connect().await?, interrupt::on_signal(), HashSet::new());
-        let subjects = self.names.iter().filter(|name| seen.insert(*name)).map(async |name| {
+        let planned = self.names.iter().filter(|name| seen.insert(*name)).map(async |name| {
             self.prepare(&cluster, name, &cancel).await.with_context(|| format!("cannot migrate {name}"))
         });
-        let subjects: Vec<Subject> = stream::iter(subjects).buffered(4).try_collect().await?;
+        let planned: Vec<Planned> = stream::iter(planned).buffered(4).try_collect().await?;
         if self.consent.dry_run {
-            let reports: Vec<Report> = subjects.into_iter().map(|subject| subject.report).collect();
+            let reports: Vec<Report> = planned.into_iter().map(|it| it.report).collect();
             return self.output.print(&reports, |reports| reports.iter().try_for_each(Report::print_steps));
         }
-        subjects.iter().for_each(|subject| subject.report.announce());
+        planned.iter().for_each(|it| it.report.announce());
         self.consent.ask(&cancel, "Migrate?").await?;
 
         let (locks, bars) = (Locks::default(), MultiProgress::new());
-        let runs = subjects.into_iter().map(|subject| subject.migrate(&cluster, &locks, &bars));
+        let runs = planned.into_iter().map(|it| it.migrate(&cluster, &locks, &bars));
         let mut reports: Vec<Report> = stream::iter(runs).buffer_unordered(SIDE_BY_SIDE).collect().await;
         reports.sort_by_key(|report| self.names.iter().position(|name| *name == report.name));
         let printed = self.output.print(&reports, |reports| reports.iter().try_for_each(Report::print_summary));
@@ -80,7 +80,7 @@ impl Migrate {
         }
     }
 
-    async fn prepare(&self, cluster: &Cluster, name: &str, cancel: &CancellationToken) -> Result<Subject> {
+    async fn prepare(&self, cluster: &Cluster, name: &str, cancel: &CancellationToken) -> Result<Planned> {
         let resource = cluster.get(name).await?;
         let (spec, claim) = claim_of(&resource)?;
         let topology = validate(name, spec)?;
@@ -102,11 +102,11 @@ impl Migrate {
             planned => Some(planned?),
         };
         session.amqp.close().await;
-        Ok(Subject { report: Report::new(name, queue, is_resumed, outline), resource, session, migration })
+        Ok(Planned { report: Report::new(name, queue, is_resumed, outline), resource, session, migration })
     }
 }
 
-impl Subject {
+impl Planned {
     async fn migrate(mut self, cluster: &Cluster, locks: &Locks, bars: &MultiProgress) -> Report {
         if self.session.cancel.is_cancelled() {
             return self.report.ended(Default::default(), Err(Error::Cancelled));

@@ -70,6 +70,17 @@ async fn ctrl_c_puts_everything_back_and_a_second_command_is_kept_out() {
     t.reason("orders", "QueueConflict").await;
 }
 
+#[tokio::test]
+async fn the_summary_says_when_a_cancelled_consumer_has_not_come_back() {
+    let t = Test::start().await;
+    with_dead_letter_queue(&t.vhost, "orders", "classic").await;
+    let _idle = t.vhost.consume("orders").await;
+    eventually("the consumer to be counted", async || t.vhost.get("queues", "orders").await["consumers"] == 1).await;
+    t.apply("orders", QUICK).await;
+    let summary = retry(&t, "migrate orders --yes").await.success();
+    assert!(summary.contains("come back: 0 of 1. Restart the others"), "{summary}");
+}
+
 mod local {
     use super::*;
 
