@@ -74,8 +74,9 @@ impl BrokerOptions {
         futures::future::join_all(brokers.iter_mut().map(Broker::restart)).await;
         if N > 1 {
             let api = brokers[0].access.api();
-            // The list can answer 500 while a node is joining.
-            let formed = async || api.try_get(&["nodes"]).await.is_ok_and(|nodes| nodes.get(N - 1).is_some());
+            // The list can answer 500 while a node is joining. A vhost starts only on the nodes that are running.
+            let running = |nodes: serde_json::Value| (0..N).all(|index| nodes[index]["running"] == true);
+            let formed = async || api.try_get(&["nodes"]).await.is_ok_and(running);
             eventually("the nodes to form a cluster", formed).await;
         }
         brokers
