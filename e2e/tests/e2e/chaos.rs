@@ -33,7 +33,7 @@ mod local {
     /// - `shrunk`, with messages in the second of its three wait queues;
     /// - `kept`, under `DeleteIfEmpty`, with parked messages.
     async fn filled(nodes: &[Broker; 3]) -> Test {
-        let t = Test::options().broker(&nodes[0]).start().await;
+        let t = Test::options().broker(&nodes[0]).resync().start().await;
         t.create("shrunk", "retry: {delays: [1h, 1h, 1h]}").await;
         t.create("kept", "deletionPolicy: DeleteIfEmpty").await;
         for queue in ["shrunk.wait.2", "kept.parked"] {
